@@ -15,6 +15,7 @@ LABELS_AND_PROGRESS = ["charset-normalizer", "PyYAML", "tqdm"]
 EXTRAS = {
     "bags": ["rosbags"],
     "evaluate": [*LABELS_AND_PROGRESS, "matplotlib"],
+    "networks": ["onnx", "onnxruntime"],
     "train": [*LABELS_AND_PROGRESS, "scipy"],
 }
 

@@ -5,8 +5,9 @@ import unicodedata
 import cv2
 import numpy as np
 
+from active_sampling_ros.geometry.boxes import areas, shared_areas
+from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.results import Found
-from active_sampling_ros.windows import Image
 
 Colour = tuple[int, int, int]  # blue, green, red
 Plate = tuple[int, int, int, int]  # what a caption covers: xmin, ymin, xmax, ymax
@@ -103,8 +104,7 @@ def _plate(canvas: Image, text: str, corner: tuple[float, float], size: float) -
 
 
 def _hides(plate: Plate, boxes: np.ndarray) -> bool:
-    shared = np.minimum(boxes[:, 2:], plate[2:]) - np.maximum(boxes[:, :2], plate[:2])
-    return bool((shared.clip(0).prod(1) > HIDDEN * (boxes[:, 2:] - boxes[:, :2]).prod(1)).any())
+    return bool((shared_areas(plate, boxes) > HIDDEN * areas(boxes)).any())
 
 
 def _weight(size: float) -> int:

@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 
 from active_sampling_ros import drawing
-from active_sampling_ros.pattern import ResponsePattern
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.pattern import ResponsePattern
+from active_sampling_ros.geometry.windows import Trace, Windows, WindowSpace
 from active_sampling_ros.pipeline import Pipeline
-from active_sampling_ros.results import Found, Trace
-from active_sampling_ros.samplers.posterior import peak_probability
-from active_sampling_ros.windows import Image, Windows, WindowSpace
+from active_sampling_ros.results import Found
+from active_sampling_ros.samplers.active.posterior import peak_probability
 
 PANEL_SIDE = 640
 TITLE_HEIGHT = 28

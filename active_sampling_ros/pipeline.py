@@ -6,19 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from active_sampling_ros.boxes import Boxes, suppress
-from active_sampling_ros.deadline import Deadline
-from active_sampling_ros.detectors.contract import Detector, check_traits
+from active_sampling_ros.detectors.contract import Detector, check_traits, target_mask
 from active_sampling_ros.detectors.discovery import load_detector
 from active_sampling_ros.detectors.guard import GuardedFrame
-from active_sampling_ros.errors import DetectorError, InputError
-from active_sampling_ros.results import Found, Trace
+from active_sampling_ros.detectors.peaks import find_peaks
+from active_sampling_ros.errors import DetectorError, InputError, require_number
+from active_sampling_ros.geometry.boxes import cut_edges
+from active_sampling_ros.geometry.images import Image, checked_image
+from active_sampling_ros.geometry.objects import Objects
+from active_sampling_ros.geometry.windows import Trace, WindowSpace, no_windows
+from active_sampling_ros.results import Found
+from active_sampling_ros.runtime.deadline import Deadline
+from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.samplers import make_sampler
 from active_sampling_ros.samplers.base import Carryover, Search
 from active_sampling_ros.settings import DECLARATIONS, Settings
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.tracking import Tracker
-from active_sampling_ros.windows import MAX_PIXELS, Image, Responses, WindowSpace, no_windows
+from active_sampling_ros.tracking.tracker import Tracker
+
+USUAL_INTERVAL = 0.1  # seconds between frames that come without a time
 
 
 class Pipeline:
@@ -39,7 +44,8 @@ class Pipeline:
             check_traits(detector)
         except InputError as error:
             raise DetectorError(f"detector {name!r}: {error}") from error
-        self.detector = detector
+        self.detector, self._labels = detector, detector.known_labels()
+        self._time: float | None = None
         self._workers = Workers(self._settings.threads)
         self._tracker = Tracker()
         self._deadline = Deadline()
@@ -65,6 +71,7 @@ class Pipeline:
             if getattr(settings, name) != getattr(self._settings, name):
                 raise InputError(f"{name} cannot change once the detector is loaded")
         self.detector.geometry.scale_range(settings.min_height, settings.max_height)
+        target_mask(self._labels, settings.targets)
         return settings
 
     def reset(self) -> None:
@@ -84,39 +91,43 @@ class Pipeline:
                 rehearsal.detect(image)
         self.reset()
 
-    def detect(self, image: Image) -> Found:
-        """Search one image: uint8, (H, W, 3) BGR or (H, W) grey, with any strides."""
+    def detect(self, image: Image, *, time: float | None = None) -> Found:
+        """Search one image: uint8, (H, W, 3) BGR or (H, W) grey, with any strides.
+
+        `time` is when it was taken, in seconds. Only its differences count.
+        """
         settings = self._settings
         self._deadline.start(settings.deadline_ms)
-        image = checked_image(image)
+        image, elapsed = checked_image(image), self._time_since_last(time)
         space = self._space_for(image)
         budget = self._budget_for(space)
-        carryover = self._tracker.advance(image, space) if settings.track else None
+        carryover = self._tracker.advance(image, space, elapsed) if settings.track else None
         self._space = None  # if the search fails, the next frame is searched as a still
-        trace, cut_short = self._search(image, space, budget, carryover)
+        objects, trace, cut_short = self._search(image, space, budget, carryover)
         self._space = space
-        self._deadline.searched()
 
-        boxes, responses = find_peaks(self.detector, trace)
-        scores = self.detector.calibration(responses)
-        ids = self._tracker.identify(boxes, scores) if settings.track else np.arange(len(boxes))
-        count = int(np.count_nonzero(scores >= settings.threshold))
-        inside = np.minimum(np.maximum(boxes[:count], 0), (space.width, space.height) * 2)
-        self._deadline.finished()
-        return Found(
-            boxes=inside,
-            scores=scores[:count],
-            labels=[self.detector.label] * count,
-            ids=ids[:count],
+        ids = np.arange(len(objects.boxes))
+        if settings.track:
+            objects, ids = self._tracker.identify(objects)
+        reported = objects.scores >= settings.threshold
+        boxes, scores, classes = objects.take(reported)
+        found = Found(
+            boxes=np.minimum(np.maximum(boxes, 0), (space.width, space.height) * 2),
+            scores=scores,
+            labels=[self._labels[number] for number in classes],
+            ids=ids[reported],
+            truncated=np.asarray(cut_edges(boxes, space.width, space.height).any(axis=1)),
             windows=len(trace.windows),
             budget=budget,
             cut_short=cut_short,
             trace=trace,
         )
+        self._deadline.finished()
+        return found
 
     def _search(
         self, image: Image, space: WindowSpace, budget: int, carryover: Carryover | None
-    ) -> tuple[Trace, bool]:
+    ) -> tuple[Objects, Trace, bool]:
         """Propose, score and observe, until the sampler, the budget or the time runs out."""
         detector, sampler = self.detector, self._sampler
         scored, answers, cut_short = [no_windows()], [np.empty(0, np.float32)], False
@@ -145,10 +156,27 @@ class Pipeline:
             scored.append(windows)
             answers.append(responses)
             budget -= len(windows)
-        return Trace(space, np.concatenate(scored), np.concatenate(answers)), cut_short
+        self._deadline.searched()
+        trace = Trace(space, np.concatenate(scored), np.concatenate(answers))
+        objects = frame.own_boxes(trace) if space.size else None
+        if objects is None:
+            boxes, responses = find_peaks(detector, trace)
+            classes = np.zeros(len(boxes), np.int64)
+            objects = Objects(boxes, detector.calibration(responses), classes)
+        return objects.take(self._is_target[objects.classes]), trace, cut_short
+
+    def _time_since_last(self, time: float | None) -> float:
+        """The seconds from the last frame to this one: never negative."""
+        if time is not None:
+            require_number("time", time)
+        last, self._time = self._time, time
+        if time is None or last is None or time < last:
+            return USUAL_INTERVAL
+        return float(time - last)
 
     def _apply(self, settings: Settings) -> None:
         self.detector.geometry.scale_range(settings.min_height, settings.max_height)
+        self._is_target = target_mask(self._labels, settings.targets)
         self._sampler = make_sampler(settings.sampler)
         if settings.threads != self._workers.count:
             self._workers = Workers(settings.threads)
@@ -173,35 +201,3 @@ class Pipeline:
         elif budget <= 1:
             budget *= space.size
         return min(max(int(budget), 1), space.size)
-
-
-def find_peaks(detector: Detector, trace: Trace) -> tuple[Boxes, Responses]:
-    """One box and response for each object, best first (equation 2)."""
-    positive = np.flatnonzero(trace.responses > detector.tau)
-    positive = positive[np.argsort(-trace.responses[positive], kind="stable")]
-    boxes = trace.space.boxes(trace.windows[positive])
-    peaks = suppress(boxes, float(detector.overlap))
-    return boxes[peaks], trace.responses[positive[peaks]]
-
-
-def checked_image(image: Any) -> Image:
-    """Return `image` as detectors take it, contiguous and read-only, or raise InputError."""
-    if not isinstance(image, np.ndarray):
-        raise InputError(f"an image must be a NumPy array, not {type(image).__name__}")
-    if image.dtype != np.uint8:
-        raise InputError(f"an image must be uint8, not {image.dtype}")
-    if image.ndim == 3 and image.shape[2] == 1:
-        image = image[:, :, 0]
-    if image.ndim < 2 or image.shape[2:] not in ((), (3,)):
-        raise InputError(f"an image must be (H, W, 3) BGR or (H, W) grey, not shape {image.shape}")
-    if not image.size:
-        raise InputError(f"the image is empty: its shape is {image.shape}")
-    if image.shape[0] * image.shape[1] > MAX_PIXELS:
-        raise InputError(
-            f"a {image.shape[1]}x{image.shape[0]} image is past the limit of"
-            f" {MAX_PIXELS // 10**6} megapixels"
-        )
-    # One array type for every caller means that each kernel is compiled once.
-    view = np.ascontiguousarray(image).view()
-    view.flags.writeable = False
-    return view

@@ -7,17 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.boxes import Boxes
-from active_sampling_ros.windows import Responses, Windows, WindowSpace
-
-
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """Every window that the detector scored, in order."""
-
-    space: WindowSpace
-    windows: Windows  # (N, 3) level, x, y; `space.boxes` puts them in image pixels
-    responses: Responses
+from active_sampling_ros.geometry.boxes import Boxes
+from active_sampling_ros.geometry.windows import Trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +19,7 @@ class Found:
     scores: NDArray[np.float64]  # calibrated probabilities
     labels: list[str]
     ids: NDArray[np.int64]  # stable from frame to frame while `track` is on
+    truncated: NDArray[np.bool_]  # whether the frame's edge cuts the object
     windows: int  # how many the detector scored
     budget: int  # how many it might have
     cut_short: bool  # whether the deadline ended the search

@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from active_sampling_ros.results import Trace
-from active_sampling_ros.windows import Responses, Windows, WindowSpace
+from active_sampling_ros.geometry.windows import Responses, Trace, Windows, WindowSpace
 
 OPENING_SHARE = 0.6  # of the budget, at most. A larger opening is thinned to fit.
 SCALE_POWER = 1.5  # thinning spares the levels of large objects, as in `mspw`

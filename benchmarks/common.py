@@ -1,6 +1,5 @@
-"""What the benchmarks share: labelled sets, a race against OpenCV's scan, and Markdown tables."""
+"""What the benchmarks share: labelled sets, and a race against OpenCV's scan."""
 
-import argparse
 import multiprocessing
 import sys
 import tempfile
@@ -9,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -20,10 +19,38 @@ from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.evaluation import load_labels
 from active_sampling_ros.evaluation.labels import LabelledSet
 from active_sampling_ros.evaluation.runs import Run
-from active_sampling_ros.threads import limit_library_threads
+from active_sampling_ros.runtime.threads import limit_library_threads
 
+DOCS = Path(__file__).parents[1] / "docs"
 TURN = 16  # frames that each contender takes in a row, so that all see the same machine
 Rows = Iterable[Sequence[object]]  # the first is the table's head
+
+
+class Inputs(NamedTuple):
+    data: Path  # the folder of labelled sets
+    network: str  # the `model` of YOLOX-nano
+
+
+Measure = Callable[[Inputs], Rows]
+
+
+class Section(NamedTuple):
+    name: str
+    title: str
+    measure: Measure
+
+
+SECTIONS: list[Section] = []
+
+
+def section(title: str) -> Callable[[Measure], Measure]:
+    """Make a function's table a section of the page of figures. Its docstring is the method."""
+
+    def add(measure: Measure) -> Measure:
+        SECTIONS.append(Section(f"{measure.__module__}.{measure.__name__}", title, measure))
+        return measure
+
+    return add
 
 
 def labels_of(folder: Path) -> Path:
@@ -97,25 +124,3 @@ def trained(folder: Path, detector: str, *flags: str) -> tuple[Model, list[str]]
         command = ["train", *data, "--detector", detector, "--threads", 2, *flags]
         seconds, megabytes = in_new_process(seconds_in_tool, *command)
         return Model.load(out), [f"{seconds / 60:.1f}", f"{megabytes / 1000:.1f}"]
-
-
-def print_table(rows: Rows) -> None:
-    for number, row in enumerate(rows):
-        print("\n" * (not number) + "| " + " | ".join(map(str, row)) + " |", flush=True)
-        if not number:
-            print("|" + "---|" * len(row))
-
-
-def print_parts(description: str, *parts: Callable[..., Rows], needs_data: bool = True) -> None:
-    """A benchmark's command line. Each part is a function that yields one table."""
-    by_name = {part.__name__: part for part in parts}
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    if needs_data:
-        parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("parts", nargs="+", choices=by_name)
-    arguments = parser.parse_args()
-    limit_library_threads(1)
-    for name in arguments.parts:
-        print_table(by_name[name](arguments.data) if needs_data else by_name[name]())

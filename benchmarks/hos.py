@@ -17,7 +17,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from common import decoded, labelled, print_parts, race, trained
+from common import decoded, labelled, race, trained
 
 from active_sampling_ros import Pipeline
 from active_sampling_ros.detectors.hos import HosDetector
@@ -138,7 +138,3 @@ def master(data):
         panels.append(panel)
         yield rounds, f"{values.min():.1f}", f"{values.max():.1f}"
     cv2.imwrite(str(PICTURES / "hos_master.jpg"), np.hstack(panels), [cv2.IMWRITE_JPEG_QUALITY, 70])
-
-
-if __name__ == "__main__":
-    print_parts(__doc__, speed, heights, training, variants, faces, master)

@@ -20,14 +20,13 @@ from tqdm import tqdm
 
 from active_sampling_ros import Pipeline
 from active_sampling_ros.detectors.hog.detector import HogDetector
+from active_sampling_ros.detectors.peaks import find_peaks
 from active_sampling_ros.evaluation import Detections, load_labels, score
 from active_sampling_ros.evaluation.labels import LabelledSet
 from active_sampling_ros.evaluation.metrics import Accuracy
 from active_sampling_ros.evaluation.plots import plot_against_budget, plot_det, require_plotting
-from active_sampling_ros.pipeline import find_peaks
-from active_sampling_ros.results import Trace
-from active_sampling_ros.threads import Workers, limit_library_threads
-from active_sampling_ros.windows import WindowSpace
+from active_sampling_ros.geometry.windows import Trace, WindowSpace
+from active_sampling_ros.runtime.threads import Workers, limit_library_threads
 
 SAMPLERS = {"sliding": 1, "mspw": 3, "paper": 3, "active": 1}  # seeds; one where nothing is drawn
 POLICIES = SAMPLERS | {"climbing": 1}

@@ -23,15 +23,15 @@ from typing import Any
 
 import cv2
 import numpy as np
-from common import Rows, in_new_process, print_parts, seconds_in_tool
+from common import Rows, in_new_process, seconds_in_tool
 
 from active_sampling_ros import Pipeline
 from active_sampling_ros.demo.clip import read_clip
 from active_sampling_ros.evaluation.runs import Run
-from active_sampling_ros.jit import kernel
-from active_sampling_ros.simd import LANES, load, sqrt, store
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import WindowSpace
+from active_sampling_ros.geometry.windows import WindowSpace
+from active_sampling_ros.runtime.jit import kernel
+from active_sampling_ros.runtime.simd import LANES, load, sqrt, store
+from active_sampling_ros.runtime.threads import Workers
 
 SIZES = [(320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160)]
 SEARCHES = {
@@ -155,7 +155,3 @@ def limit() -> Rows:
     }
     for name, work in works.items():
         yield name, f"{1e9 * min(timeit.repeat(work, number=1, repeat=50)) / pixels:.2f}"
-
-
-if __name__ == "__main__":
-    print_parts(__doc__, sizes, threads, start, limit, needs_data=False)

@@ -13,7 +13,7 @@ import pstats
 from pathlib import Path
 
 import numpy as np
-from common import Rows, decoded, labelled, opencv_hog, print_parts, race
+from common import Rows, decoded, labelled, opencv_hog, race
 
 from active_sampling_ros import Pipeline
 from active_sampling_ros.evaluation import score
@@ -102,7 +102,3 @@ def breakdown(data: Path) -> Rows:
         seconds.append(report.total_tt - sum(seconds))
         search = f"{name}, `{pipeline.settings.sampler}`" + ", `track`" * pipeline.settings.track
         yield search, *(f"{each / report.total_tt:.0%}" for each in seconds)
-
-
-if __name__ == "__main__":
-    print_parts(__doc__, headline, plot, responses, breakdown)

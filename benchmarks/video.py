@@ -16,7 +16,7 @@ from typing import Any
 import cv2
 import motmetrics
 import numpy as np
-from common import Rows, decoded, labelled, print_parts
+from common import Rows, decoded, labelled
 
 from active_sampling_ros import Found, Pipeline
 from active_sampling_ros.demo.clip import read_clip
@@ -24,6 +24,7 @@ from active_sampling_ros.evaluation import score
 from active_sampling_ros.evaluation.labels import LabelledSet
 from active_sampling_ros.evaluation.matching import match, matching_rule
 from active_sampling_ros.evaluation.runs import Run
+from active_sampling_ros.geometry.boxes import ious
 
 SEQUENCES = ["video/stadtmitte", "video/sunnyday"]
 WAIT = 5  # frames
@@ -82,9 +83,7 @@ def staged_delays(images: list[np.ndarray]) -> Iterator[float]:
 
 def overlaps(box: np.ndarray, found: Found) -> bool:
     """Whether a box found has an IoU of 0.4 with `box`, which may be a few frames old."""
-    sides = np.minimum(box[2:], found.boxes[:, 2:]) - np.maximum(box[:2], found.boxes[:, :2])
-    shared, areas = sides.clip(0).prod(1), (found.boxes[:, 2:] - found.boxes[:, :2]).prod(1)
-    return bool((shared > 0.4 * (areas + (box[2:] - box[:2]).prod() - shared)).any())
+    return bool((ious(box, found.boxes) > 0.4).any())
 
 
 def within(frames: Iterator[float]) -> list[object]:
@@ -136,7 +135,3 @@ def deadlines(data: Path) -> Rows:
         shrunk = [found._replace(boxes=found.boxes * 640 / 1440) for found in run.detections]
         times = (f"{time:.2f}" for time in np.percentile(run.milliseconds, [50, 95, 99, 100]))
         yield [milliseconds, *times, f"{score(labels, shrunk).dr:.3f}"]
-
-
-if __name__ == "__main__":
-    print_parts(__doc__, switches, newcomers, footage, deadlines)

@@ -16,9 +16,9 @@ from active_sampling_ros.detectors import Calibration
 from active_sampling_ros.detectors.channels import ChannelsDetector
 from active_sampling_ros.detectors.fitting import fit_calibration
 from active_sampling_ros.detectors.model_file import SHIPPED
+from active_sampling_ros.detectors.peaks import find_peaks
 from active_sampling_ros.evaluation import LabelledSet, load_labels, matching_rule
 from active_sampling_ros.evaluation.matching import match
-from active_sampling_ros.pipeline import find_peaks
 from active_sampling_ros.training import Options, train
 from active_sampling_ros.training.preparation import split
 

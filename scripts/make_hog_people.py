@@ -17,10 +17,10 @@ from active_sampling_ros.detectors import Calibration, Geometry
 from active_sampling_ros.detectors.fitting import fit_calibration, fit_pattern
 from active_sampling_ros.detectors.hog.detector import HogDetector
 from active_sampling_ros.detectors.model_file import SHIPPED, Model
+from active_sampling_ros.detectors.peaks import find_peaks
 from active_sampling_ros.evaluation import load_labels, matching_rule
 from active_sampling_ros.evaluation.labels import LabelledSet
 from active_sampling_ros.evaluation.matching import IGNORED, PERSON_ASPECT, match
-from active_sampling_ros.pipeline import find_peaks
 
 CREDIT = (
     "Weights: OpenCV's default people detector (HOGDescriptor::getDefaultPeopleDetector,"

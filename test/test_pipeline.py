@@ -6,7 +6,7 @@ import pytest
 from spots import SAMPLERS, SpotFrame, Spots, centres_of, finds, scene
 
 from active_sampling_ros import DetectorError, InputError, Pipeline
-from active_sampling_ros.boxes import suppress
+from active_sampling_ros.geometry.boxes import suppress
 
 CENTRES = [(30, 40), (120, 90), (200, 150), (215, 25)]
 

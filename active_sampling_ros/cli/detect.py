@@ -21,9 +21,9 @@ from active_sampling_ros.cli.console import counted, emit, printable, progress, 
 from active_sampling_ros.cli.frames import FrameReader, add_frame_options
 from active_sampling_ros.drawing import annotate
 from active_sampling_ros.explain import explain
+from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.media import Picture, Source, open_source
 from active_sampling_ros.media.outputs import AnnotatedOutput, OutputFolder
-from active_sampling_ros.windows import Image
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,11 +16,11 @@ from active_sampling_ros.cli.options import add_json, add_settings, chosen_setti
 from active_sampling_ros.detectors.fitting import fit_pattern
 from active_sampling_ros.detectors.model_file import StoredDetector
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.pattern import ResponsePattern
 from active_sampling_ros.media.images import list_images, read_image
-from active_sampling_ros.pattern import ResponsePattern
 from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.training.preparation import checked_output
-from active_sampling_ros.windows import Image
 
 MOST_IMAGES = 32
 

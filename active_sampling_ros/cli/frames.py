@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from active_sampling_ros.cli.console import report
 from active_sampling_ros.cli.options import count
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.media import Picture, Source
-from active_sampling_ros.windows import Image
 
 # A video's stated length is only an estimate.
 LEAST_OF_STATED_LENGTH = 0.9

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from active_sampling_ros.cli.console import output_reserved, report
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.threads import limit_library_threads
+from active_sampling_ros.runtime.threads import limit_library_threads
 
 # Each is the module of that name, with `add_arguments(parser)` and `run(arguments)`, which may
 # return an exit code. The module's docstring is its help. Only the chosen one is imported.

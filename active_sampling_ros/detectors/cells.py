@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from active_sampling_ros.detectors.contract import Frame
-from active_sampling_ros.jit import inlined, kernel
-from active_sampling_ros.simd import (
+from active_sampling_ros.geometry.windows import Levels, Responses, Windows, WindowSpace
+from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.runtime.simd import (
     LANES,
     convert,
     element,
@@ -26,8 +27,7 @@ from active_sampling_ros.simd import (
     vector,
     where,
 )
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Levels, Responses, Windows, WindowSpace
+from active_sampling_ros.runtime.threads import Workers
 
 SPARE_WINDOWS = 64  # off the lattice, scored at a time
 SHARED_COST = 1000  # work that is worth waking another thread for, in the units of Frame.cost

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from active_sampling_ros.errors import InputError, require_number
-from active_sampling_ros.pattern import ResponsePattern
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Geometry, Image, Responses, Windows, WindowSpace
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.objects import Objects
+from active_sampling_ros.geometry.pattern import ResponsePattern
+from active_sampling_ros.geometry.windows import Geometry, Responses, Trace, Windows, WindowSpace
+from active_sampling_ros.runtime.threads import Workers
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ class Frame(ABC):
         """
         return None
 
+    def own_boxes(self, trace: Trace) -> Objects | None:
+        """The objects that the windows of `trace` have shown. None means their responses' peaks."""
+        return None
+
 
 class Detector(ABC):
     """A window classifier. Register it under the entry-point group `active_sampling_ros.detectors`.
@@ -70,6 +77,10 @@ class Detector(ABC):
         """Load the `model` file, or the detector's own if that is empty."""
         if model:
             raise InputError(f"{type(self).__name__} takes no model file, but was given {model}")
+
+    def known_labels(self) -> tuple[str, ...]:
+        """The names of the classes that it finds."""
+        return (self.label,)
 
     @abstractmethod
     def open(self, image: Image, space: WindowSpace, workers: Workers) -> Frame:
@@ -90,3 +101,13 @@ def check_traits(detector: object) -> None:
             raise InputError(f"{name} must be a {kind[0].__name__}, not {value!r}")
     require_number("tau", getattr(detector, "tau", None), -1e30, 1e30)
     require_number("overlap", getattr(detector, "overlap", None), 0, 1)
+
+
+def target_mask(labels: Sequence[str], targets: Sequence[str]) -> NDArray[np.bool_]:
+    """Which of a detector's `labels` are `targets`, in any letter case. No targets means all."""
+    known = [label.casefold() for label in labels]
+    for target in targets:
+        if target.casefold() not in known:
+            raise InputError(f"targets has {target!r}, but this model finds {', '.join(labels)}")
+    wanted = {target.casefold() for target in targets} or set(known)
+    return np.array([label in wanted for label in known])

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from active_sampling_ros.detectors.contract import Detector, Frame
 from active_sampling_ros.errors import DetectorError
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Image, Responses, Windows, WindowSpace
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace
+from active_sampling_ros.runtime.threads import Workers
 
 BATCH_PIXELS = 2**21  # bounds the memory of one call to `classify`
 

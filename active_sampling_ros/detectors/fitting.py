@@ -10,14 +10,14 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from active_sampling_ros.boxes import suppress
 from active_sampling_ros.detectors.contract import Calibration, Detector, Frame, check_traits
 from active_sampling_ros.detectors.guard import GuardedFrame
 from active_sampling_ros.errors import InputError, require_number
-from active_sampling_ros.pattern import ResponsePattern
-from active_sampling_ros.pipeline import checked_image
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Geometry, Image, Responses, Windows, WindowSpace
+from active_sampling_ros.geometry.boxes import suppress
+from active_sampling_ros.geometry.images import Image, checked_image
+from active_sampling_ros.geometry.pattern import ResponsePattern
+from active_sampling_ros.geometry.windows import Geometry, Responses, Windows, WindowSpace
+from active_sampling_ros.runtime.threads import Workers
 
 Floats = NDArray[np.float64]
 

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from active_sampling_ros.detectors.contract import Detector, Frame
 from active_sampling_ros.errors import DetectorError
-from active_sampling_ros.jit import kernel
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Image, Responses, Windows, WindowSpace
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.objects import Objects
+from active_sampling_ros.geometry.windows import Responses, Trace, Windows, WindowSpace
+from active_sampling_ros.runtime.jit import kernel
+from active_sampling_ros.runtime.threads import Workers
 
 LARGEST = 1e30
 
@@ -41,6 +43,9 @@ class GuardedFrame(Frame):
             return None if windows is None else self._space.checked(windows).copy()
 
         return self._call("prior", checked)
+
+    def own_boxes(self, trace: Trace) -> Objects | None:
+        return self._call("own_boxes", lambda: self._frame.own_boxes(trace))
 
     def _one_each(self, method: str, windows: Windows, floor: float) -> NDArray[np.float32]:
         # Copies both ways: a plugin may change what it is given, or reuse what it returns.

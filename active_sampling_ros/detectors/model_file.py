@@ -15,8 +15,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from active_sampling_ros.detectors.contract import Calibration, Detector, check_traits
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.pattern import ResponsePattern
-from active_sampling_ros.windows import Geometry
+from active_sampling_ros.geometry.pattern import ResponsePattern
+from active_sampling_ros.geometry.windows import Geometry
 
 FORMAT = "active_sampling_ros model"
 VERSION = 1

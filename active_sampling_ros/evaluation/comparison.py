@@ -16,9 +16,9 @@ from active_sampling_ros.evaluation.labels import Label, LabelledImage, Labelled
 from active_sampling_ros.evaluation.matching import Rule, matching_rule
 from active_sampling_ros.evaluation.metrics import Accuracy, score
 from active_sampling_ros.evaluation.runs import Run, sweep
+from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.media.images import PLOT_MARK
 from active_sampling_ros.settings import DECLARATIONS, Settings
-from active_sampling_ros.windows import Image
 
 ALL_SAMPLERS = next(setting.choices for setting in DECLARATIONS if setting.name == "sampler")
 SAMPLERS = tuple(name for name in ALL_SAMPLERS if name != "paper")  # that one is far slower

@@ -7,6 +7,7 @@ import numpy as np
 
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation.labels import LabelledImage, LabelledSet, centres, folded
+from active_sampling_ros.geometry.boxes import areas, ious, shared_areas
 
 PEOPLE = frozenset({"person", "people", "pedestrian", "human"})
 PERSON_ASPECT = 0.41
@@ -40,15 +41,10 @@ class ByOverlap:
 
     def affinity(self, boxes: np.ndarray, truth: LabelledImage) -> np.ndarray:
         """(detections, labels): higher for a better match, and -inf for none."""
-        crowd = truth.crowd
-        found = self._standardised(boxes)[:, None]
-        labels = np.where(crowd[:, None], truth.boxes, self._standardised(truth.boxes))[None]
-        sides = np.minimum(found[..., 2:], labels[..., 2:]) - np.maximum(
-            found[..., :2], labels[..., :2]
-        )
-        shared = sides.clip(0).prod(-1)
-        union = np.where(crowd, _area(found), _area(found) + _area(labels) - shared)
-        overlap = shared / np.maximum(union, 1e-12)
+        found, crowd = self._standardised(boxes), truth.crowd
+        overlap = ious(found, self._standardised(truth.boxes))
+        inside_crowds = shared_areas(found, truth.boxes[crowd])
+        overlap[:, crowd] = inside_crowds / np.maximum(areas(found), 1e-12)[:, None]
         return np.where(overlap >= self.iou, overlap, -np.inf)
 
     def _standardised(self, boxes: np.ndarray) -> np.ndarray:
@@ -133,7 +129,3 @@ def match(boxes: np.ndarray, scores: np.ndarray, truth: LabelledImage, rule: Rul
             outcome[detection] = best
             affinity[:, best] = -np.inf
     return outcome
-
-
-def _area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., 2:] - boxes[..., :2]).prod(-1)

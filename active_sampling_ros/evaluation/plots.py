@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from active_sampling_ros.evaluation.metrics import Accuracy
-from active_sampling_ros.extras import require
+from active_sampling_ros.runtime.extras import require
 
 Series = Mapping[str, tuple[Sequence[float], Sequence[float]]]  # name: x values, y values
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from active_sampling_ros.detectors.contract import Detector
 from active_sampling_ros.evaluation.metrics import Accuracy, Detections
+from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.settings import Settings
-from active_sampling_ros.windows import Image
 
 CHUNK_BYTES = 64 * 2**20
 

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from active_sampling_ros.encodings import decode_compressed, decode_raw
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.extras import require
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.media.encodings import decode_compressed, decode_raw
 from active_sampling_ros.media.sources import Picture, Source
-from active_sampling_ros.windows import Image
+from active_sampling_ros.runtime.extras import require
 
 BAG_SUFFIXES = frozenset({".mcap", ".db3", ".bag"})
 DECODERS = {

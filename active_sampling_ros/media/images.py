@@ -7,10 +7,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from active_sampling_ros.encodings import check_size, to_eight_bits
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.picture_headers import claimed_size
-from active_sampling_ros.windows import Image
+from active_sampling_ros.geometry.images import Image, check_size
+from active_sampling_ros.media.encodings import to_eight_bits
+from active_sampling_ros.media.headers import claimed_size
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".jp2", ".avif"}

@@ -10,10 +10,10 @@ from pathlib import Path
 import cv2
 
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.media.images import ANNOTATED_MARK, IMAGE_SUFFIXES, WHY_MARK
 from active_sampling_ros.media.sources import Picture, Source
 from active_sampling_ros.media.video import CODECS, VIDEO_SUFFIXES, VideoWriter
-from active_sampling_ros.windows import Image
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 # A name with one of these was not meant for a folder.

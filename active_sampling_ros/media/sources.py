@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.media.images import list_images, read_image
-from active_sampling_ros.windows import Image
 
 USUAL_FPS = 10.0
 

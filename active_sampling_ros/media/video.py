@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.media.sources import USUAL_FPS, Picture, Source
-from active_sampling_ros.windows import Image
 
 # The encoders that every build of OpenCV has.
 CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}

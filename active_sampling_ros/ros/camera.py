@@ -14,8 +14,8 @@ from rclpy.qos import QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CompressedImage, Image
 
-from active_sampling_ros import encodings
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.media import encodings
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks

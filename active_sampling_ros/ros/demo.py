@@ -21,7 +21,7 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2D, Detection2DArray
 
 from active_sampling_ros.demo.show import DemoError, Sighting, exit_code_of, make_parser, show
-from active_sampling_ros.encodings import decode_raw
+from active_sampling_ros.media.encodings import decode_raw
 from active_sampling_ros.ros.clip_player import Player
 
 PACKAGE = "active_sampling_ros"

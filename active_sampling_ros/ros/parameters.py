@@ -15,10 +15,11 @@ from rcl_interfaces.msg import (
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
+from active_sampling_ros.declarations import Declaration
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.ros.camera import TRANSPORTS
-from active_sampling_ros.settings import DECLARATIONS, Declaration, Settings
+from active_sampling_ros.settings import DECLARATIONS, Settings
 
 # What only a node has.
 OPTIONS = (
@@ -93,7 +94,7 @@ def describe(declaration: Declaration) -> ParameterDescriptor:
         description=declaration.help,
         read_only=declaration.name == "autostart",
         # Strict typing would refuse `budget:=2000` and `threshold:=1` for being integers.
-        dynamic_typing=declaration.kind in (float, tuple),
+        dynamic_typing=declaration.kind in (float, tuple, list),
     )
     constraints = []
     if declaration.choices:

@@ -21,7 +21,7 @@ from active_sampling_ros.ros.messages import detections_message, image_message, 
 from active_sampling_ros.ros.parameters import Parameters, live_values
 from active_sampling_ros.ros.tally import Answer, Tally
 from active_sampling_ros.ros.worker import Worker
-from active_sampling_ros.threads import limit_library_threads
+from active_sampling_ros.runtime.threads import limit_library_threads
 
 
 @dataclass

@@ -10,9 +10,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.pattern import ResponsePattern
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Responses, Windows, WindowSpace, no_windows
+from active_sampling_ros.geometry.pattern import ResponsePattern
+from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace, no_windows
+from active_sampling_ros.runtime.threads import Workers
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.jit import inlined, kernel
-from active_sampling_ros.pattern import ResponsePattern
+from active_sampling_ros.geometry.pattern import ResponsePattern
+from active_sampling_ros.geometry.windows import Levels, Responses, Windows, holds, no_windows, put
+from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.samplers.base import PlannedSampler, Search
-from active_sampling_ros.windows import Levels, Responses, Windows, holds, no_windows, put
 
 
 class Stage(NamedTuple):

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.jit import inlined, kernel
+from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace, no_windows, put
+from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.runtime.simd import load, maximum, minimum, store
 from active_sampling_ros.samplers.base import Sampler, Search
-from active_sampling_ros.simd import load, maximum, minimum, store
-from active_sampling_ros.windows import Responses, Windows, WindowSpace, no_windows, put
 
 REGION = (21, 31, 5)  # R(w): x, y and levels
 THETAS = ((1.2, (10, 20, 5)), (2.2, (25, 35, 5)))  # C, and the diagonal of Σ

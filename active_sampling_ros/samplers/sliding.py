@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from active_sampling_ros.jit import inlined, kernel
-from active_sampling_ros.pattern import ResponsePattern
+from active_sampling_ros.geometry.pattern import ResponsePattern
+from active_sampling_ros.geometry.windows import Levels, Windows, WindowSpace, no_windows, put
+from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.samplers.base import PlannedSampler, Search
-from active_sampling_ros.windows import Levels, Windows, WindowSpace, no_windows, put
 
 BATCH = 16384  # few enough that their features are still in cache when they are scored
 

@@ -12,12 +12,13 @@ import numpy as np
 from active_sampling_ros.detectors.contract import Detector
 from active_sampling_ros.detectors.fitting import fit_calibration, fit_pattern
 from active_sampling_ros.detectors.model_file import Model
+from active_sampling_ros.detectors.peaks import find_peaks
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation import Detections, score
 from active_sampling_ros.evaluation.labels import LabelledImage
 from active_sampling_ros.evaluation.matching import IGNORED, match
 from active_sampling_ros.evaluation.metrics import Accuracy
-from active_sampling_ros.pipeline import Pipeline, find_peaks
+from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.training.trainer import Job
 
 PATTERN_IMAGES = 24

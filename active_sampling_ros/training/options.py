@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass
 
-from active_sampling_ros.settings import Declaration
-
-
-def option(default: Any, help: str, **rules: Any) -> Any:
-    """Declare a field of `Options`. A number needs a `range`, and text may have `choices`."""
-    return field(default=default, metadata={"help": help, **rules})
+from active_sampling_ros.declarations import Declared, option
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(Declared):
     """What every detector's training takes. A trainer with more options subclasses this."""
 
     rotate: bool = option(False, "The objects are seen at any angle, as from above.")
@@ -45,15 +39,3 @@ class Options:
         min(os.cpu_count() or 1, 8), "How many threads train. The model is the same.", range=(1, 64)
     )
     seed: int = option(0, "The same seed gives the same model.", range=(0, 2**32 - 1))
-
-    def __post_init__(self) -> None:
-        for declaration in self.declarations():
-            value = declaration.checked(getattr(self, declaration.name))
-            object.__setattr__(self, declaration.name, value)
-
-    @classmethod
-    def declarations(cls) -> list[Declaration]:
-        return [
-            Declaration(entry.name, type(entry.default), entry.default, **entry.metadata)
-            for entry in fields(cls)
-        ]

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from active_sampling_ros.extras import require
+from active_sampling_ros.runtime.extras import require
 
 Item = TypeVar("Item")
 

@@ -14,7 +14,7 @@ from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation import LabelledSet, matching_rule
 from active_sampling_ros.evaluation.matching import Rule
 from active_sampling_ros.evaluation.metrics import Accuracy
-from active_sampling_ros.threads import Workers
+from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training.finishing import finish
 from active_sampling_ros.training.options import Options
 from active_sampling_ros.training.preparation import check_labels, checked_output, split

@@ -17,10 +17,10 @@ from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation import LabelledSet
 from active_sampling_ros.evaluation.labels import LabelledImage
 from active_sampling_ros.evaluation.matching import Rule
-from active_sampling_ros.threads import Workers
+from active_sampling_ros.geometry.windows import Geometry, WindowSpace
+from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training.options import Options
 from active_sampling_ros.training.progress import Progress
-from active_sampling_ros.windows import Geometry, WindowSpace
 
 OwnOptions = TypeVar("OwnOptions", bound=Options)
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from active_sampling_ros.detectors.contract import Detector, Frame
-from active_sampling_ros.windows import Geometry
+from active_sampling_ros.geometry.windows import Geometry
 
 BEHAVE, RAISE, NAN, WRONG_SHAPE, EXIT, BLOCK, DAWDLE, TELL_THREADS = range(8)
 

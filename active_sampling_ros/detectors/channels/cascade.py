@@ -19,9 +19,9 @@ from active_sampling_ros.detectors.cells import Places
 from active_sampling_ros.detectors.channels.features import DEPTH, Cells
 from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.jit import inlined, kernel
-from active_sampling_ros.simd import LANES, convert, element, load, store
-from active_sampling_ros.windows import Responses
+from active_sampling_ros.geometry.windows import Responses
+from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.runtime.simd import LANES, convert, element, load, store
 
 TREE_DEPTH = 3
 LEAVES = 2**TREE_DEPTH

@@ -10,8 +10,9 @@ from active_sampling_ros.detectors.channels.features import CELL, DEPTH, WIDEST,
 from active_sampling_ros.detectors.channels.octaves import make_octaves
 from active_sampling_ros.detectors.model_file import Model, StoredDetector
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Image, Responses, WindowSpace
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.windows import Responses, WindowSpace
+from active_sampling_ros.runtime.threads import Workers
 
 CELL_COST = 0.25  # measured, in background windows scored from ready cells
 
@@ -21,7 +22,7 @@ class ChannelsDetector(StoredDetector):
 
     name = "channels"
     shipped_model = "channels_people.npz"
-    trainer = "active_sampling_ros.detectors.channels.training:ChannelsTrainer"
+    trainer = "active_sampling_ros.training.channels.trainer:ChannelsTrainer"
 
     def unpack(self, model: Model) -> None:
         width, height = self.geometry.window

@@ -24,8 +24,8 @@ from numpy.typing import NDArray
 
 from active_sampling_ros.detectors.cells import Patches
 from active_sampling_ros.detectors.channels.octaves import Octaves
-from active_sampling_ros.detectors.gradients import gradient
-from active_sampling_ros.detectors.pyramid import (
+from active_sampling_ros.detectors.features.gradients import gradient
+from active_sampling_ros.detectors.features.pyramid import (
     Resizer,
     aim,
     blend_rows,
@@ -33,8 +33,9 @@ from active_sampling_ros.detectors.pyramid import (
     grey_at,
     make_resizer,
 )
-from active_sampling_ros.jit import inlined, kernel
-from active_sampling_ros.simd import (
+from active_sampling_ros.geometry.windows import Levels
+from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.runtime.simd import (
     LANES,
     convert,
     load,
@@ -46,7 +47,6 @@ from active_sampling_ros.simd import (
     vector,
     where,
 )
-from active_sampling_ros.windows import Levels
 
 CELL = 4
 DEPTH = 16

@@ -11,8 +11,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.detectors.pyramid import flat_pixels
-from active_sampling_ros.windows import Image, Levels
+from active_sampling_ros.detectors.features.pyramid import flat_pixels
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.windows import Levels
 
 OCTAVES = 8  # the length of the tuples below: kernels are compiled for one length
 COLOUR_HALVINGS = 2  # colour is read once for each cell, which is four pixels wide

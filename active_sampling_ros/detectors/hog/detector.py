@@ -6,14 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from active_sampling_ros.detectors.cells import CellFrame, CellLayout, CellStore, Patches, Places
-from active_sampling_ros.detectors.hog.blocks import CELL, DEPTH, UNIT, WIDEST, Blocks, fill_blocks
+from active_sampling_ros.detectors.features.pyramid import flat_pixels
+from active_sampling_ros.detectors.hog.features import (
+    CELL,
+    DEPTH,
+    UNIT,
+    WIDEST,
+    Blocks,
+    fill_blocks,
+)
 from active_sampling_ros.detectors.model_file import Model, StoredDetector
-from active_sampling_ros.detectors.pyramid import flat_pixels
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.jit import kernel
-from active_sampling_ros.simd import load, pair_products, repeat, total
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Image, Responses, WindowSpace
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.windows import Responses, WindowSpace
+from active_sampling_ros.runtime.jit import kernel
+from active_sampling_ros.runtime.simd import load, pair_products, repeat, total
+from active_sampling_ros.runtime.threads import Workers
 
 BLOCK_COST = 2.0  # measured, in windows scored from ready blocks
 _PRODUCTS = 16  # of int16, in one vector
@@ -24,7 +32,7 @@ class HogDetector(StoredDetector):
 
     name = "hog"
     shipped_model = "hog_people.npz"
-    trainer = "active_sampling_ros.detectors.hog.training:HogTrainer"
+    trainer = "active_sampling_ros.training.hog.trainer:HogTrainer"
 
     def unpack(self, model: Model) -> None:
         width, height = self.geometry.window

@@ -7,8 +7,9 @@ from active_sampling_ros.detectors.hos.hypotheses import MasterHypothesis
 from active_sampling_ros.detectors.hos.prior import prior_table
 from active_sampling_ros.detectors.model_file import Model, StoredDetector
 from active_sampling_ros.errors import InputError, require_number
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Image, WindowSpace
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.windows import WindowSpace
+from active_sampling_ros.runtime.threads import Workers
 
 
 class HosDetector(StoredDetector):
@@ -20,7 +21,7 @@ class HosDetector(StoredDetector):
 
     name = "hos"
     shipped_model = "hos_cars.npz"
-    trainer = "active_sampling_ros.detectors.hos.training.trainer:HosTrainer"
+    trainer = "active_sampling_ros.training.hos.trainer:HosTrainer"
 
     def unpack(self, model: Model) -> None:
         if (self.geometry.window, self.geometry.stride, self.geometry.border) != ((1, 1), 1, 0):

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from active_sampling_ros.errors import InputError, require_number
-from active_sampling_ros.windows import Image
+from active_sampling_ros.geometry.images import Image
 
 REACH = 12  # how far from its location a feature may look
 MAX_SIDE = 24  # of a pattern

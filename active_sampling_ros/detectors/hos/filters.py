@@ -15,8 +15,8 @@ import cv2
 import numpy as np
 
 from active_sampling_ros.errors import InputError, require_number
-from active_sampling_ros.jit import kernel
-from active_sampling_ros.windows import Image
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.runtime.jit import kernel
 
 MAX_DEPTH = 4
 MAX_SIDE = 15

@@ -25,9 +25,10 @@ from active_sampling_ros.detectors.hos.objectness import (
     respond,
 )
 from active_sampling_ros.detectors.hos.prior import high_ground, local_maxima, prior_map
-from active_sampling_ros.jit import inlined, kernel
-from active_sampling_ros.threads import Workers
-from active_sampling_ros.windows import Image, Responses, Windows, WindowSpace
+from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace
+from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.runtime.threads import Workers
 
 PATCH_ROWS = 4  # with the usual halo, whole threes of vectors
 BLOCK_COLUMNS, BLOCK_ROWS = 312, 74  # at most; a block's working arrays stay in the cache

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from active_sampling_ros.detectors.hos.features import JOINS, REACH, FeatureTable
 from active_sampling_ros.detectors.hos.hypotheses import HypothesisTable, Rings
-from active_sampling_ros.jit import inlined, kernel
-from active_sampling_ros.simd import convert, load, maximum, store, where
+from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.runtime.simd import convert, load, maximum, store, where
 
 Planes = NDArray[np.uint16]  # (filters, rows, columns): an integral image for each filter
 Patches = NDArray[np.int32]

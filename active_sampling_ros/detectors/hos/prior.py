@@ -21,8 +21,8 @@ from active_sampling_ros.detectors.hos.objectness import (
     Planes,
     respond,
 )
-from active_sampling_ros.jit import kernel
-from active_sampling_ros.threads import Workers
+from active_sampling_ros.runtime.jit import kernel
+from active_sampling_ros.runtime.threads import Workers
 
 PEAK_SQUARE = np.ones((5, 5), np.uint8)  # a peak is the highest in this square around it
 

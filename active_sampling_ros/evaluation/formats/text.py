@@ -5,7 +5,7 @@ from pathlib import Path
 
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation.labels import folded
-from active_sampling_ros.extras import require
+from active_sampling_ros.runtime.extras import require
 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _YES = frozenset({"1", "1.0", "true", "yes", "y", "t"})

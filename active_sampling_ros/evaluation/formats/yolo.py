@@ -12,8 +12,8 @@ from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation.formats.collector import Collector
 from active_sampling_ros.evaluation.formats.text import number, read_text
 from active_sampling_ros.evaluation.labels import Label
-from active_sampling_ros.extras import require
 from active_sampling_ros.media.images import read_image
+from active_sampling_ros.runtime.extras import require
 
 DESCRIPTIONS = ("data.yaml", "dataset.yaml", "data.yml")
 CLASS_LISTS = (

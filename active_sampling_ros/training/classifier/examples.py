@@ -8,20 +8,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.boxes import Boxes, suppress
 from active_sampling_ros.detectors.cells import CellFrame
 from active_sampling_ros.detectors.contract import Detector
 from active_sampling_ros.evaluation.labels import LabelledImage, centres
-from active_sampling_ros.pipeline import checked_image
-from active_sampling_ros.threads import Workers
+from active_sampling_ros.geometry.boxes import Boxes, areas, ious, shared_areas, suppress
+from active_sampling_ros.geometry.images import Image, checked_image
+from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace
+from active_sampling_ros.runtime.threads import Workers
+from active_sampling_ros.training.augmentation import Scene, random_pose
 from active_sampling_ros.training.classifier.shape import STEP, lengths
-from active_sampling_ros.training.classifier.views import Scene, random_pose
-from active_sampling_ros.windows import Image, Responses, Windows, WindowSpace
 
 SHARPEST = 3.0  # the most picture pixels for each of a positive window's
 SMALLEST_ZOOM = 0.7  # of a view that is searched for negatives
@@ -165,24 +165,14 @@ def strongest(responses: Responses, count: int) -> Indices:
     return best[np.argsort(-responses[best], kind="stable")]
 
 
-def _touch(boxes: Boxes, objects: Boxes) -> NDArray[np.bool_]:
+def _touch(boxes: Boxes, objects: Boxes) -> Any:
     """Which boxes are too near a hit on one of `objects` to be background."""
-    shared = _shared_areas(boxes, objects)
-    return (shared > NEAR_MISS * (_areas(boxes)[:, None] + _areas(objects) - shared)).any(axis=1)
+    return (ious(boxes, objects) > NEAR_MISS).any(axis=1)
 
 
-def _lie_in(boxes: Boxes, others: Boxes) -> NDArray[np.bool_]:
-    return (_shared_areas(boxes, others) > INSIDE * _areas(boxes)[:, None]).any(axis=1)
+def _lie_in(boxes: Boxes, others: Boxes) -> Any:
+    return (shared_areas(boxes, others) > INSIDE * areas(boxes)[:, None]).any(axis=1)
 
 
 def _around(middles: NDArray, halves: NDArray) -> Boxes:
     return np.hstack([middles - halves, middles + halves])
-
-
-def _areas(boxes: Boxes) -> NDArray:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-
-
-def _shared_areas(boxes: Boxes, others: Boxes) -> NDArray:
-    low = np.maximum(boxes[:, None, :2], others[:, :2])
-    return (np.minimum(boxes[:, None, 2:], others[:, 2:]) - low).clip(0).prod(axis=2)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.boxes import Boxes
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.geometry.boxes import Boxes
+from active_sampling_ros.geometry.windows import Geometry
 from active_sampling_ros.training.trainer import Job
-from active_sampling_ros.windows import Geometry
 
 CONTEXT = 0.22  # around the object, as a share of its side
 STEP = 8  # of the window's sides and border

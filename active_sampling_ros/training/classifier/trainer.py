@@ -11,12 +11,14 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.boxes import suppress
 from active_sampling_ros.detectors.model_file import Model, StoredDetector
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation import Detections, score
 from active_sampling_ros.evaluation.labels import LabelledImage
 from active_sampling_ros.evaluation.metrics import Accuracy
+from active_sampling_ros.geometry.boxes import suppress
+from active_sampling_ros.geometry.windows import WindowSpace
+from active_sampling_ros.training.augmentation import Scene
 from active_sampling_ros.training.classifier.examples import Examples, Mined, scan, strongest
 from active_sampling_ros.training.classifier.shape import (
     LEFT_OUT,
@@ -25,10 +27,8 @@ from active_sampling_ros.training.classifier.shape import (
     lengths,
     object_boxes,
 )
-from active_sampling_ros.training.classifier.views import Scene
 from active_sampling_ros.training.options import Options
 from active_sampling_ros.training.trainer import Job, Trainer
-from active_sampling_ros.windows import WindowSpace
 
 Item = TypeVar("Item")
 

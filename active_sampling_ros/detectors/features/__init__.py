@@ -1,0 +1,1 @@
+"""Kernels that several detectors compute their features with."""

@@ -1,1 +1,0 @@
-"""Training for Hit-or-Shift. A robot never imports it."""

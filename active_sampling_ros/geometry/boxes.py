@@ -1,0 +1,104 @@
+"""Boxes: (N, 4) float64 rows of xmin, ymin, xmax, ymax in image pixels."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from active_sampling_ros.runtime.jit import inlined, kernel
+
+Box = tuple[float, float, float, float]
+Boxes = NDArray[np.float64]
+
+EDGE_SLACK = 0.01  # of its side: a network ends a cut object's box about this near the frame's edge
+
+
+def suppress(boxes: Boxes, overlap: float) -> NDArray[np.intp]:
+    """The rows of `boxes`, given best first, that no better box removes.
+
+    A box that stays removes those that share more than `overlap` of the smaller one's area.
+    """
+    by_left = np.argsort(boxes[:, 0])
+    return np.flatnonzero(_survivors(_as_boxes(boxes), by_left, overlap))
+
+
+def areas(boxes: Boxes) -> NDArray[np.float64]:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def shared_areas(boxes: ArrayLike, others: ArrayLike) -> NDArray[np.float64]:
+    """(N, M): the area that each of `boxes` has in common with each of `others`."""
+    return _shared_areas(_as_boxes(boxes), _as_boxes(others))
+
+
+def ious(boxes: ArrayLike, others: ArrayLike) -> NDArray[np.float64]:
+    """(N, M): that area over the area of their union."""
+    boxes, others = _as_boxes(boxes), _as_boxes(others)
+    shared = _shared_areas(boxes, others)
+    return shared / np.maximum(areas(boxes)[:, None] + areas(others) - shared, 1e-12)
+
+
+def cut_edges(boxes: Boxes, width: int, height: int) -> NDArray[np.bool_]:
+    """(N, 4): whether the frame cuts each object on its left, top, right and bottom."""
+    slack = 1 + EDGE_SLACK * (boxes[:, 2:] - boxes[:, :2])
+    return np.hstack([boxes[:, :2] < slack, boxes[:, 2:] > (width, height) - slack])
+
+
+def _as_boxes(boxes: ArrayLike) -> Boxes:
+    return np.require(boxes, np.float64, ["C", "W"]).reshape(-1, 4)
+
+
+@inlined
+def intersection(box: Box, other: Box) -> float:
+    """The area that two boxes share. Every overlap in the package comes from here."""
+    width = min(box[2], other[2]) - max(box[0], other[0])
+    height = min(box[3], other[3]) - max(box[1], other[1])
+    return max(width, 0.0) * max(height, 0.0)
+
+
+@inlined
+def box_at(boxes: Boxes, row: int) -> Box:
+    return boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
+
+
+@inlined
+def area(boxes: Boxes, row: int) -> float:
+    return (boxes[row, 2] - boxes[row, 0]) * (boxes[row, 3] - boxes[row, 1])
+
+
+@inlined
+def shared_area(boxes: Boxes, row: int, others: Boxes, other: int) -> float:
+    return intersection(box_at(boxes, row), box_at(others, other))
+
+
+@kernel
+def _shared_areas(boxes: Boxes, others: Boxes) -> NDArray[np.float64]:
+    shared = np.empty((len(boxes), len(others)))
+    for row in range(len(boxes)):
+        for other in range(len(others)):
+            shared[row, other] = shared_area(boxes, row, others, other)
+    return shared
+
+
+@kernel
+def _survivors(boxes: Boxes, by_left: NDArray[np.intp], overlap: float) -> NDArray[np.bool_]:
+    """Compare each survivor only with the run of `by_left` that can reach it."""
+    alive = np.ones(len(boxes), np.bool_)
+    place = np.empty(len(boxes), np.intp)
+    widest = 0.0
+    for rank in range(len(boxes)):
+        place[by_left[rank]] = rank
+        widest = max(widest, boxes[rank, 2] - boxes[rank, 0])
+    for best in range(len(boxes)):
+        if not alive[best]:
+            continue
+        rank = place[best]
+        while rank > 0 and boxes[by_left[rank - 1], 0] > boxes[best, 0] - widest:
+            rank -= 1
+        while rank < len(boxes) and boxes[by_left[rank], 0] < boxes[best, 2]:
+            other = by_left[rank]
+            rank += 1
+            if other > best and alive[other]:
+                smaller = min(area(boxes, best), area(boxes, other))
+                alive[other] = shared_area(boxes, best, boxes, other) <= overlap * smaller
+    return alive

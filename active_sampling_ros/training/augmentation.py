@@ -1,0 +1,81 @@
+"""A picture as another camera, on another day, might have seen it.
+
+Objects and background get the same changes, or a classifier would learn the changes.
+"""
+
+from __future__ import annotations
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from active_sampling_ros.geometry.images import Image
+
+TILT = math.radians(3)  # these three are standard deviations
+STRETCH = 0.07
+COLOUR_CAST = 0.06
+GREY_SHARE = 0.25
+BLURRED_SHARE = 0.25
+NOISY_SHARE = 0.25
+
+_TONES = np.linspace(0, 1, 256)
+
+Matrix = NDArray[np.float64]
+
+
+def random_pose(random: np.random.Generator, rotate: bool) -> Matrix:
+    """A 2x2 matrix that may mirror, and stretches and turns a little, or by any angle."""
+    angle = random.uniform(0, 2 * math.pi) if rotate else random.normal(0, TILT)
+    width = math.copysign(math.exp(random.normal(0, STRETCH)), random.random() - 0.5)
+    cos, sin = math.cos(angle), math.sin(angle)
+    return np.array([[cos * width, -sin], [sin * width, cos]])
+
+
+class Scene:
+    """An image to take views of."""
+
+    def __init__(self, image: Image) -> None:
+        self._halvings: list[NDArray] = [image]
+
+    def view(
+        self, centre: NDArray, pose: Matrix, size: tuple[int, int], random: np.random.Generator
+    ) -> Image:
+        """A relit picture of `size`, with each point p at pose @ (p - centre) from its middle."""
+        to_scene = np.linalg.inv(pose)
+        halvings = max(int(math.log2(abs(np.linalg.det(to_scene))) / 2), 0)
+        while len(self._halvings) <= halvings:
+            self._halvings.append(cv2.pyrDown(self._halvings[-1]))
+        # OpenCV counts from the middle of the first pixel, and boxes from its corner.
+        origin = centre - 0.5 - to_scene @ (np.array(size) / 2 - 0.5)
+        warped = cv2.warpAffine(
+            self._halvings[halvings],
+            np.column_stack([to_scene, origin]) / 2**halvings,
+            size,
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REFLECT_101,
+        )
+        return _relit(warped, random)
+
+
+def _relit(image: NDArray, random: np.random.Generator) -> NDArray:
+    """Change the colour, exposure, haze, focus and noise."""
+    if image.ndim == 3 and random.random() < GREY_SHARE:
+        image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    if image.ndim == 3:
+        saturation = random.uniform(0.5, 1.3)
+        mixing = saturation * np.eye(3) + (1 - saturation) * np.array([0.114, 0.587, 0.299])
+        image = cv2.transform(image, np.exp(random.normal(0, COLOUR_CAST, (3, 1))) * mixing)
+    gamma, gain = np.exp(random.normal(0, 0.25)), np.exp(random.normal(-0.1, 0.25))
+    haze = random.exponential(0.04)
+    tones = haze + (1 - haze) * gain * _TONES**gamma
+    image = cv2.LUT(image, np.rint(255 * tones.clip(0, 1)).astype(np.uint8))
+    if random.random() < BLURRED_SHARE:
+        across, down = random.uniform(0.4, (1.6, 1.2))
+        image = cv2.GaussianBlur(image, (5, 5), sigmaX=across, sigmaY=down)
+    if random.random() < NOISY_SHARE:
+        noise = random.integers(0, 256, image.shape, np.uint8)
+        strength = random.uniform(0.02, 0.08)
+        image = cv2.addWeighted(image, 1, noise, strength, -127.5 * strength)
+    return image

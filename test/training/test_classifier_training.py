@@ -1,0 +1,159 @@
+"""Training `hog` and `channels`, on drawn signs among clutter."""
+
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from active_sampling_ros import InputError, Pipeline
+from active_sampling_ros.demo.clip import read_clip
+from active_sampling_ros.detectors.channels import ChannelsDetector
+from active_sampling_ros.evaluation import ByOverlap, score
+from active_sampling_ros.evaluation.labels import Label, LabelledImage, LabelledSet
+from active_sampling_ros.runtime.threads import Workers
+from active_sampling_ros.training import Options, augmentation, train
+from active_sampling_ros.training.channels.boosting import Booster
+from active_sampling_ros.training.classifier import Grain, examples
+from active_sampling_ros.training.classifier.shape import choose_geometry
+
+GRAIN = Grain(stride=4, scale_step=1.1, sides=(32, 62))
+QUICK = {"effort": 0.05, "rounds": 4, "quiet": True}
+
+
+def draw_signs(folder, count, seed, turned=False):
+    """Pictures of strokes and blobs, each with a light board that bears a dark T."""
+    random, images = np.random.default_rng(seed), []
+    for number in range(count):
+        image = cv2.resize(random.integers(20, 150, (9, 12, 3), np.uint8), (160, 120))
+        for _ in range(8):
+            ends = random.integers(0, 160, (2, 2)).tolist()
+            cv2.line(image, *ends, random.integers(0, 256, 3).tolist(), int(random.integers(1, 6)))
+        size, centre = random.uniform(40, 52), random.uniform((35, 35), (125, 85))
+        angle = random.uniform(0, 2 * np.pi) if turned else 0
+        turn = size * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+        parts = [(0.5, -0.3, 0.3, 220), (0.35, -0.2, -0.08, 30), (0.07, -0.2, 0.22, 30)]
+        for reach, top, bottom, shade in parts:
+            corners = [(-reach, top), (reach, top), (reach, bottom), (-reach, bottom)]
+            cv2.fillPoly(image, [np.int32(corners @ turn + centre)], (shade,) * 3)
+        half = np.array([0.5, 0.3]) @ np.abs(turn)
+        cv2.imwrite(str(path := folder / f"{seed}_{number}.png"), image)
+        images.append(LabelledImage(path, (Label("sign", (*(centre - half), *(centre + half))),)))
+    return LabelledSet(images)
+
+
+@pytest.mark.parametrize(
+    ("detector", "rotate"), [("hog", False), ("channels", False), ("channels", True)]
+)
+def test_a_trained_model_finds_unseen_objects(tmp_path, detector, rotate):
+    signs, out = draw_signs(tmp_path, 20, 0, rotate), tmp_path / "signs.npz"
+    model = train(signs, detector, out, rotate=rotate, **QUICK | {"effort": 0.15}).model
+    assert model.label == "sign" and model.pattern is not None
+    pipeline, unseen = (
+        Pipeline(detector, model=out, threshold=0),
+        draw_signs(tmp_path, 20, 1, rotate),
+    )
+    accuracy = score(unseen, [pipeline.detect(image.read()) for image in unseen])
+    recall, false_per_image = accuracy.at_threshold(0.5)
+    assert accuracy.ap > 0.85 and recall >= 0.7 and false_per_image <= 0.25
+
+
+@pytest.mark.parametrize("detector", ["hog", "channels"])
+def test_crops_of_objects_alone_are_said_to_lack_background(tmp_path, detector):
+    crops = [LabelledImage(tmp_path / f"{n}.png", (Label("x", (0, 0, 48, 48)),)) for n in range(10)]
+    for crop in crops:
+        cv2.imwrite(str(crop.path), np.zeros((48, 48), np.uint8))
+    with pytest.raises(InputError, match="no background to learn from"):
+        train(LabelledSet(crops), detector, tmp_path / "x.npz", **QUICK)
+
+
+@pytest.mark.parametrize("detector", ["hog", "channels"])
+def test_the_seed_decides_the_model_and_threads_do_not(tmp_path, detector):
+    signs, files = draw_signs(tmp_path, 10, 0), []
+    for threads, seed in [(1, 0), (3, 0), (1, 1)]:
+        out = tmp_path / f"{threads}{seed}.npz"
+        train(signs, detector, out, threads=threads, seed=seed, **QUICK | {"rounds": 2})
+        files.append(out.read_bytes())
+    assert files[0] == files[1] != files[2]
+
+
+def geometry_for(sizes, **options):
+    labels = tuple(Label("thing", (5, 5, 5 + width, 5 + height)) for width, height in sizes)
+    training = LabelledSet([LabelledImage("unread.png", labels)])
+    job = SimpleNamespace(training=training, options=Options(**options), rule=ByOverlap())
+    return choose_geometry(job, GRAIN)[0]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_window_has_the_objects_shape_and_reaches_their_sizes(seed):
+    random = np.random.default_rng(seed)
+    aspect, length = np.exp(random.uniform((-2, 2.5), (2, 7)))
+    sizes = np.outer(length * random.uniform(1, 2, 50), np.array([aspect, 1]) / max(aspect, 1))
+    geometry = geometry_for(sizes)
+    xmin, ymin, xmax, ymax = geometry.box
+    assert (xmax - xmin) / (ymax - ymin) == pytest.approx(aspect)
+    assert 0 < xmin < xmax < geometry.window[0] and 0 < ymin < ymax < geometry.window[1]
+    assert 32**2 - 1 < (xmax - xmin) * (ymax - ymin) < 63**2
+    heights = sizes[:, 1] / geometry.box_height
+    assert np.mean(heights >= geometry.min_scale) > 0.9 and heights.max() < geometry.max_scale
+
+
+def test_sizes_and_turning_change_the_search():
+    assert geometry_for([(20, 50), (200, 500)]).max_scale is None
+    width, height = geometry_for([(60, 20)], rotate=True).window
+    assert width == height > 60
+    usual, larger = (geometry_for([(100, 200)], object_size=size) for size in (0, 400))
+    assert larger.min_scale == pytest.approx(2 * usual.min_scale)
+    with pytest.raises(InputError, match="too small"):
+        geometry_for([(3, 4)] * 20)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_view_shows_each_point_where_its_pose_says(seed, monkeypatch):
+    monkeypatch.setattr(augmentation, "_relit", lambda image, random: image)
+    random = np.random.default_rng(seed)
+    image = cv2.circle(np.zeros((900, 900), np.uint8), (470, 430), 20, 255, -1)
+    pose = augmentation.random_pose(random, rotate=True) * 2 ** random.uniform(-3, 0.5)
+    view = augmentation.Scene(image).view(np.array([450.0, 450.0]), pose, (160, 150), random)
+    moments = cv2.moments(view)
+    seen = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
+    np.testing.assert_allclose(seen, pose @ (20.5, -19.5) + (80, 75), atol=0.1)
+
+
+@pytest.fixture
+def mined(tmp_path, monkeypatch):
+    """How many sure people the shipped model would take for background, in upright views."""
+    detector, people = ChannelsDetector(), cv2.resize(read_clip()[20], None, fx=1.3, fy=1.3)
+    cv2.imwrite(str(tmp_path / "people.png"), people)
+    boxes = Pipeline(detector, sampler="sliding").detect(people).boxes
+    cutter = examples.Examples(detector, detector.geometry.box_height, rotate=False)
+    monkeypatch.setattr(examples, "UPSIDE_DOWN_SHARE", 0)
+
+    def count(labelled=False, ignore=False, doubt=np.inf):
+        labels = tuple(Label("person", tuple(box), ignore=ignore) for box in boxes if labelled)
+        image, sure = LabelledImage(tmp_path / "people.png", labels), detector.calibration.midpoint
+        randoms = map(np.random.default_rng, range(3))
+        return sum(
+            len(cutter.negatives(image, 999, sure + 1, doubt, each).fair) for each in randoms
+        )
+
+    return count
+
+
+def test_objects_are_never_negatives_even_without_labels(mined):
+    assert mined() > 10
+    assert mined(labelled=True) == mined(labelled=True, ignore=True) == mined(doubt=1.0) == 0
+
+
+def test_boosting_finds_a_difference_that_no_single_feature_shows():
+    random = np.random.default_rng(0)
+    table = random.integers(0, 256, (2 * 16, 2000), np.uint8)
+    positive = np.arange(2000) < 1000
+    table[3] = random.integers(20, 236, 2000)
+    table[16 + 3] = table[3] + np.where(positive, 12, -12)
+    booster = Booster(table, 1000, (2, 1), random, Workers())
+    questions, leaves = booster.grow_stage(300)
+    assert ((booster.sums > 0) == positive).all()
+    again = Booster(table, 1000, (2, 1), random, Workers())
+    again.replay(questions, leaves)
+    np.testing.assert_array_equal(again.sums, booster.sums)
