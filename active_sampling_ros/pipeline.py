@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from active_sampling_ros.detectors.contract import Detector, check_traits, target_mask
-from active_sampling_ros.detectors.discovery import load_detector
+from active_sampling_ros.detectors.discovery import detector_for, load_detector
 from active_sampling_ros.detectors.guard import GuardedFrame
 from active_sampling_ros.detectors.peaks import find_peaks
 from active_sampling_ros.errors import DetectorError, InputError, require_number
@@ -37,6 +37,8 @@ class Pipeline:
         name = type(detector).__name__ if isinstance(detector, Detector) else detector
         self._settings = Settings().changed(detector=name, **settings)
         if not isinstance(detector, Detector):
+            name = detector_for(name, self._settings.model)
+            self._settings = self._settings.changed(detector=name)
             detector = load_detector(name, self._settings.model)
         elif self._settings.model:
             raise InputError("model goes with a detector's name; this detector is already loaded")

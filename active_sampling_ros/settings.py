@@ -14,9 +14,14 @@ class Settings(Declared):
     """A complete, valid choice of settings."""
 
     detector: str = option(
-        "hog", "The detector plugin: hog, channels, hos or your own.", live=False
+        "channels", "The detector plugin: channels, hog, hos, onnx or your own.", live=False
     )
-    model: str = option("", "A model file. Empty means the one the plugin ships.", live=False)
+    model: str = option(
+        "",
+        "A .npz or .onnx file, which chooses its own detector, or yolox-nano, which is downloaded"
+        " once. Empty means the one that the plugin ships.",
+        live=False,
+    )
     sampler: str = option(
         "active", "How windows are chosen.", choices=("active", "paper", "mspw", "sliding")
     )

@@ -7,7 +7,7 @@
 /**:
   ros__parameters:
     # --- What to find. These two apply at configure.
-    detector: hog  # hog, channels, hos, or a plugin of your own
+    detector: channels  # channels, hog, hos, onnx, or a plugin of your own
     model: ""  # a model file; empty means the one that the plugin ships
     threshold: 0.5  # the lowest score reported, a probability
 

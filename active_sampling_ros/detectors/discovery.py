@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 
 from active_sampling_ros.detectors.contract import Detector
+from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.errors import DetectorError, InputError
 
 GROUP = "active_sampling_ros.detectors"
+BUILT_IN = ("channels", "hog", "hos", "onnx")
+DOWNLOADS = ("yolox-nano",)
 
 
 @cache
@@ -33,8 +37,22 @@ def detector_class(name: str) -> type[Detector]:
     return plugin
 
 
+def detector_for(name: str, model: str = "") -> str:
+    """The plugin that runs `model`. A file that says what it is for overrides a built-in `name`."""
+    if not model or name not in BUILT_IN:
+        return name
+    if model in DOWNLOADS or Path(model).suffix.lower() == ".onnx":
+        return "onnx"
+    return (
+        name
+        if name == "onnx" and Path(model).suffix.lower() != ".npz"
+        else Model.load(model).detector
+    )
+
+
 def load_detector(name: str, model: str = "") -> Detector:
     """Start the plugin called `name` with a model file, or with its own."""
+    name = detector_for(name, model)
     plugin = detector_class(name)
     try:
         return plugin(model) if model else plugin()
