@@ -6,6 +6,7 @@ Objects and background get the same changes, or a classifier would learn the cha
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -13,22 +14,35 @@ from numpy.typing import NDArray
 
 from active_sampling_ros.geometry.images import Image
 
-TILT = math.radians(3)  # these three are standard deviations
-STRETCH = 0.07
-COLOUR_CAST = 0.06
-GREY_SHARE = 0.25
-BLURRED_SHARE = 0.25
-NOISY_SHARE = 0.25
-
 _TONES = np.linspace(0, 1, 256)
 
 Matrix = NDArray[np.float64]
 
 
-def random_pose(random: np.random.Generator, rotate: bool) -> Matrix:
+@dataclass(frozen=True)
+class Augmentation:
+    """How much the views of a trainer vary. The defaults are those of the window classifiers."""
+
+    mirror: bool = True  # whether upright objects are mirrored; those at any angle always are
+    tilt: float = math.radians(3)  # of upright objects. These three are standard deviations.
+    stretch: float = 0.07
+    colour_cast: float = 0.06
+    grey_share: float = 0.25
+    blurred_share: float = 0.25
+    noisy_share: float = 0.25
+
+
+USUAL = Augmentation()
+
+
+def random_pose(
+    random: np.random.Generator, rotate: bool, augmentation: Augmentation = USUAL
+) -> Matrix:
     """A 2x2 matrix that may mirror, and stretches and turns a little, or by any angle."""
-    angle = random.uniform(0, 2 * math.pi) if rotate else random.normal(0, TILT)
-    width = math.copysign(math.exp(random.normal(0, STRETCH)), random.random() - 0.5)
+    angle = random.uniform(0, 2 * math.pi) if rotate else random.normal(0, augmentation.tilt)
+    width = math.exp(random.normal(0, augmentation.stretch))
+    if (rotate or augmentation.mirror) and random.random() < 0.5:
+        width = -width
     cos, sin = math.cos(angle), math.sin(angle)
     return np.array([[cos * width, -sin], [sin * width, cos]])
 
@@ -36,7 +50,8 @@ def random_pose(random: np.random.Generator, rotate: bool) -> Matrix:
 class Scene:
     """An image to take views of."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, augmentation: Augmentation = USUAL) -> None:
+        self._augmentation = augmentation
         self._halvings: list[NDArray] = [image]
 
     def view(
@@ -56,25 +71,26 @@ class Scene:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REFLECT_101,
         )
-        return _relit(warped, random)
+        return _relit(warped, self._augmentation, random)
 
 
-def _relit(image: NDArray, random: np.random.Generator) -> NDArray:
+def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generator) -> NDArray:
     """Change the colour, exposure, haze, focus and noise."""
-    if image.ndim == 3 and random.random() < GREY_SHARE:
+    if image.ndim == 3 and random.random() < augmentation.grey_share:
         image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     if image.ndim == 3:
         saturation = random.uniform(0.5, 1.3)
         mixing = saturation * np.eye(3) + (1 - saturation) * np.array([0.114, 0.587, 0.299])
-        image = cv2.transform(image, np.exp(random.normal(0, COLOUR_CAST, (3, 1))) * mixing)
+        cast = np.exp(random.normal(0, augmentation.colour_cast, (3, 1)))
+        image = cv2.transform(image, cast * mixing)
     gamma, gain = np.exp(random.normal(0, 0.25)), np.exp(random.normal(-0.1, 0.25))
     haze = random.exponential(0.04)
     tones = haze + (1 - haze) * gain * _TONES**gamma
     image = cv2.LUT(image, np.rint(255 * tones.clip(0, 1)).astype(np.uint8))
-    if random.random() < BLURRED_SHARE:
+    if random.random() < augmentation.blurred_share:
         across, down = random.uniform(0.4, (1.6, 1.2))
         image = cv2.GaussianBlur(image, (5, 5), sigmaX=across, sigmaY=down)
-    if random.random() < NOISY_SHARE:
+    if random.random() < augmentation.noisy_share:
         noise = random.integers(0, 256, image.shape, np.uint8)
         strength = random.uniform(0.02, 0.08)
         image = cv2.addWeighted(image, 1, noise, strength, -127.5 * strength)

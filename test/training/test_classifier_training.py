@@ -110,7 +110,7 @@ def test_sizes_and_turning_change_the_search():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_view_shows_each_point_where_its_pose_says(seed, monkeypatch):
-    monkeypatch.setattr(augmentation, "_relit", lambda image, random: image)
+    monkeypatch.setattr(augmentation, "_relit", lambda image, *_: image)
     random = np.random.default_rng(seed)
     image = cv2.circle(np.zeros((900, 900), np.uint8), (470, 430), 20, 255, -1)
     pose = augmentation.random_pose(random, rotate=True) * 2 ** random.uniform(-3, 0.5)

@@ -12,9 +12,9 @@ from active_sampling_ros.detectors.hos.hypotheses import KERNELS, MAX_STEP, Ring
 from active_sampling_ros.detectors.hos.objectness import NO_PEAK, margin, respond
 from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training.hos import bound
+from active_sampling_ros.training.hos.atlas import Atlas
 from active_sampling_ros.training.hos.boosting import SLOTS, Booster, Recipe
 from active_sampling_ros.training.hos.grammar import GRAMMARS, HaarGrammar, RichGrammar
-from active_sampling_ros.training.hos.sheets import Sheet
 
 RADIUS = 3.0
 STEPS = np.linspace(0, MAX_STEP, 1001)
@@ -65,7 +65,7 @@ def test_theta_alpha_and_shift_agree_with_brute_force(loss, kernel, seed):
     assert shift == pytest.approx(STEPS[by_shift.argmin()], abs=0.003)
 
 
-def sheets_of_faint_spots(border):
+def atlases_of_faint_spots(border):
     random = np.random.default_rng(0)
 
     def tile(core, spot):
@@ -74,15 +74,15 @@ def sheets_of_faint_spots(border):
         return cv2.cvtColor(pixels.clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2BGR)
 
     objects, scenes = [tile(1, 20) for _ in range(48)], [tile(20, 0) for _ in range(2)]
-    return Sheet(objects, border, SLOTS), Sheet(scenes, border, SLOTS)
+    return Atlas(objects, border, SLOTS), Atlas(scenes, border, SLOTS)
 
 
-def master_at(master, sheet):
-    """The master hypothesis at a sheet's locations, worked out afresh from the model."""
+def master_at(master, atlas):
+    """The master hypothesis at an atlas's locations, worked out afresh from the model."""
     table = master.table()
     for slot, node in enumerate(master.filters):
-        sheet.fill(slot, node)
-    confidences = sheet.locations.confidences(table.features, table.rings, Workers())
+        atlas.fill(slot, node)
+    confidences = atlas.locations.confidences(table.features, table.rings, Workers())
     total = 0.0
     for reached, (_, theta, alpha, shift) in zip(confidences, master.hypotheses, strict=True):
         f = ((reached >= theta) * table.rings.heights[:, None]).max(0)
@@ -94,7 +94,7 @@ def master_at(master, sheet):
     ("loss", "kernel", "grammar"), list(product(bound.LOSSES, KERNELS, GRAMMARS))
 )
 def test_the_loss_never_rises_and_is_the_models_own(loss, kernel, grammar):
-    objects, scenes = sheets_of_faint_spots(margin(Rings.of(kernel, RADIUS)))
+    objects, scenes = atlases_of_faint_spots(margin(Rings.of(kernel, RADIUS)))
     drawn = RichGrammar(Random(0), False, False) if grammar == "rich" else HaarGrammar(Random(0))
     recipe, random = Recipe(loss, kernel, RADIUS, 3), np.random.default_rng(0)
     booster = Booster(objects, scenes, np.ones(800, bool), drawn, recipe, random, Workers())
@@ -105,7 +105,7 @@ def test_the_loss_never_rises_and_is_the_models_own(loss, kernel, grammar):
     assert np.diff(losses).max() <= 1e-7
     assert losses[-1] < 0.8 * losses[0]
 
-    on_objects, elsewhere = (master_at(booster.master, sheet) for sheet in (objects, scenes))
+    on_objects, elsewhere = (master_at(booster.master, atlas) for atlas in (objects, scenes))
     expected = np.exp(-on_objects).mean() + background_loss(elsewhere, loss).mean()
     assert losses[-1] == pytest.approx(expected, rel=1e-4)
 
@@ -118,7 +118,7 @@ def test_the_loss_never_rises_and_is_the_models_own(loss, kernel, grammar):
 
 def test_a_sample_has_the_confidences_of_its_locations():
     rings, grammar = Rings.of("quadratic", RADIUS), RichGrammar(Random(0), True, False)
-    _, scenes = sheets_of_faint_spots(margin(rings))
+    _, scenes = atlases_of_faint_spots(margin(rings))
     scenes.fill(0, grammar.filter())
     table = FeatureTable.of([grammar.feature([0]) for _ in range(30)])
     chosen = np.random.default_rng(0).integers(0, 800, 48)

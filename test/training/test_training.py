@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 import pytest
 
-from active_sampling_ros import Pipeline, windows
+from active_sampling_ros import Pipeline
 from active_sampling_ros.cli.main import main
 from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.evaluation import load_labels
+from active_sampling_ros.geometry import windows
 from active_sampling_ros.training import Options, finishing
 from active_sampling_ros.training.hos.boosting import Booster
 from active_sampling_ros.training.hos.sizes import Sizes

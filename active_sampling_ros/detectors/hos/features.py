@@ -22,7 +22,7 @@ from active_sampling_ros.geometry.images import Image
 REACH = 12  # how far from its location a feature may look
 MAX_SIDE = 24  # of a pattern
 MAX_CELL_AREA = 256  # so that a cell's sum fits in 16 bits
-MAX_TURNS = 8
+MAX_ORIENTATIONS = 8
 
 JOINS = ("mean", "difference", "product", "contrast", "gated")
 
@@ -55,14 +55,14 @@ class Haar(NamedTuple):
 
 @dataclass(frozen=True)
 class Feature:
-    """One Haar term, or two joined. With several `turns`, the largest value over those angles.
+    """One Haar term, or two joined. With several `orientations`, the largest value over them.
 
     `sign` comes last. The predictions are the result's peaks, or if `dense` all its locations.
     """
 
     terms: tuple[Haar, ...]
     join: str = "mean"
-    turns: int = 1
+    orientations: int = 1
     sign: int = 1
     dense: bool = False
     gate: float = 0.0  # "gated" is the first term, where the second times `sign` reaches this
@@ -75,12 +75,12 @@ class Feature:
     @property
     def rectangles(self) -> int:
         """How many sums it takes at each location."""
-        return self.turns * sum(len(PATTERNS[term.pattern]) for term in self.terms)
+        return self.orientations * sum(len(PATTERNS[term.pattern]) for term in self.terms)
 
     def angles(self) -> list[float]:
         """In degrees."""
-        step = (180 if self.symmetric else 360) / self.turns
-        return [turn * step for turn in range(self.turns)]
+        step = (180 if self.symmetric else 360) / self.orientations
+        return [orientation * step for orientation in range(self.orientations)]
 
     def fits(self) -> bool:
         """Whether the feature keeps to the limits on size, at every angle."""
@@ -90,7 +90,7 @@ class Feature:
         return [
             [list(term) for term in self.terms],
             self.join,
-            self.turns,
+            self.orientations,
             self.sign,
             self.dense,
             self.gate,
@@ -100,11 +100,13 @@ class Feature:
     def from_json(cls, tree: Any, filters: int) -> Feature:
         """Rebuild a feature of a model with this many `filters`, or raise InputError."""
         if _kinds(tree) != [list, str, int, int, bool, float] or len(tree[0]) not in (1, 2):
-            raise InputError("a feature must be its terms, join, turns, sign, denseness and gate")
+            raise InputError(
+                "a feature must be its terms, join, orientations, sign, denseness and gate"
+            )
         if any(_kinds(term) != [int, str, int, int, int, int, int] for term in tree[0]):
             raise InputError(f"a feature's term must be its {', '.join(Haar._fields)}")
         feature = cls(tuple(Haar(*term) for term in tree[0]), *tree[1:])
-        require_number("a feature's turns", feature.turns, 1, MAX_TURNS)
+        require_number("a feature's orientations", feature.orientations, 1, MAX_ORIENTATIONS)
         require_number("a feature's gate", feature.gate, -1e9, 1e9)
         for term in feature.terms:
             require_number("a term's filter", term.filter, 0, filters - 1)
@@ -122,8 +124,8 @@ class Feature:
 class FeatureTable(NamedTuple):
     """Features as kernels take them."""
 
-    features: NDArray[np.int32]  # first turn, the turn after the last, join, sign, dense
-    turns: NDArray[np.int32]  # first rectangle, the second term's first, the one after the last
+    features: NDArray[np.int32]  # first orientation, the one after the last, join, sign, dense
+    orientations: NDArray[np.int32]  # first rectangle, the second term's first, the end
     rectangles: NDArray[np.int32]  # filter, left, top, width, height
     weights: NDArray[np.float32]  # of the rectangles' sums
     gates: NDArray[np.float32]  # of the features
@@ -132,22 +134,24 @@ class FeatureTable(NamedTuple):
     @classmethod
     def of(cls, features: Sequence[Feature]) -> FeatureTable:
         rows = []
-        turns: list[tuple[int, int, int]] = []
+        orientations: list[tuple[int, int, int]] = []
         rectangles: list[Rectangle] = []
         for feature in features:
-            first_turn = len(turns)
+            first_orientation = len(orientations)
             for angle in feature.angles():
                 first = len(rectangles)
                 for term in feature.terms:
                     rectangles += rectangles_of(term, angle)
                 second = first + len(PATTERNS[feature.terms[0].pattern])
-                turns.append((first, second, len(rectangles)))
+                orientations.append((first, second, len(rectangles)))
             join = JOINS.index(feature.join)
-            rows.append((first_turn, len(turns), join, feature.sign, feature.dense))
+            rows.append((first_orientation, len(orientations), join, feature.sign, feature.dense))
         cells = np.array(rectangles)
         places, weights = cells[:, :5].astype(np.int32), cells[:, 5].astype(np.float32)
         gates = np.array([feature.gate for feature in features], np.float32)
-        return cls(np.array(rows, np.int32), np.array(turns, np.int32), places, weights, gates)
+        return cls(
+            np.array(rows, np.int32), np.array(orientations, np.int32), places, weights, gates
+        )
 
 
 def integrate(image: Image, plane: NDArray[np.uint16]) -> None:

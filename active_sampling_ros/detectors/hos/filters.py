@@ -133,11 +133,11 @@ def _laplacian_of_gaussian(image: Image, radius: int) -> Any:
     return cv2.addWeighted(curvature, sigma**2 / 2, curvature, 0, 128, dtype=cv2.CV_8U)
 
 
-def _gabor(image: Image, radius: int, degrees: int, odd: int, turns: int) -> Any:
-    """The size of the strongest response among `turns` evenly spread orientations."""
+def _gabor(image: Image, radius: int, degrees: int, odd: int, orientations: int) -> Any:
+    """The size of the strongest response among evenly spread `orientations`."""
     strongest = np.zeros_like(image)
-    for turn in range(turns):
-        angle = math.radians(degrees + 180 * turn / turns)
+    for orientation in range(orientations):
+        angle = math.radians(degrees + 180 * orientation / orientations)
         size, phase = (2 * radius + 1,) * 2, odd * math.pi / 2
         mask = cv2.getGaborKernel(size, radius / 2, angle, 1.2 + 1.3 * radius, 0.7, phase)
         mask -= mask.mean()

@@ -34,7 +34,7 @@ PATCH_ROWS = 4  # with the usual halo, whole threes of vectors
 BLOCK_COLUMNS, BLOCK_ROWS = 312, 74  # at most; a block's working arrays stay in the cache
 # A peak of the prior can lie beside its object, or be too low in an unfamiliar scene. So where
 # there are few, its next best places make up the number, for about a tenth of a full scan's work.
-LOCATIONS_PER_HINT, FEWEST_HINTS = 1800, 32
+LOCATIONS_PER_PROPOSAL, FEWEST_PROPOSALS = 1800, 32
 LOCATION_COST = 32.0  # roughly: all the hypotheses at one location, in responses looked up
 
 
@@ -73,9 +73,11 @@ class HosFrame(Frame):
         return costs.cumsum()
 
     def prior(self) -> Windows:
-        hints = [level.hints() for level in self._levels]
-        windows = [np.insert(places, 0, number, axis=1) for number, (places, _) in enumerate(hints)]
-        order = np.argsort(-np.concatenate([heights for _, heights in hints]), kind="stable")
+        proposals = [level.proposals() for level in self._levels]
+        windows = [
+            np.insert(places, 0, number, axis=1) for number, (places, _) in enumerate(proposals)
+        ]
+        order = np.argsort(-np.concatenate([heights for _, heights in proposals]), kind="stable")
         return np.concatenate(windows)[order].astype(np.int32)
 
     def _by_level(self, windows: Windows) -> Iterator[tuple[Level, Any, Windows]]:
@@ -138,14 +140,14 @@ class Level:
         _, work = _plan(windows, self._tiling, self._known.copy(), self._spent.copy())
         return work * LOCATION_COST
 
-    def hints(self) -> tuple[NDArray[np.intp], Floats]:
+    def proposals(self) -> tuple[NDArray[np.intp], Floats]:
         """The x, y and heights of the places where the first hypotheses' sum is highest."""
         blocks, stages = self._tiling.blocks, self._stages
         left, top = blocks[0, :2]
         whole = np.array([[left, top, *(blocks[-1, :2] + blocks[-1, 2:] - (left, top))]], np.int32)
         prior = prior_map(self._planes, stages.prior, whole, self._workers)
         peaks = local_maxima(prior, stages.prior_threshold)
-        wanted = max(math.prod(whole[0, 2:].tolist()) // LOCATIONS_PER_HINT, FEWEST_HINTS)
+        wanted = max(math.prod(whole[0, 2:].tolist()) // LOCATIONS_PER_PROPOSAL, FEWEST_PROPOSALS)
         x, y = np.vstack([peaks, high_ground(prior, wanted - len(peaks))]).T
         places = np.column_stack([np.maximum(2 * x, left), np.maximum(2 * y, top)])
         return places - self._tiling.margin, prior[y, x]

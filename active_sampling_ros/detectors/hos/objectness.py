@@ -2,6 +2,18 @@
 
 A patch is (x, y, width, height) in the planes' pixels. Its working arrays are flat, with rows of
 whole vectors and a margin. What spills from one row's end into the next stays in that margin.
+
+          0         edge             edge + width      pitch
+        0 +---------+----------------+---------+-------+
+          | halo                               | spare |    at = row * pitch + column
+     edge +         +----------------+         |       |
+          |         | patch    at    |         |       |    the neighbour dx, dy away is
+          |         +----------------+         |       |    at + dy * pitch + dx
+     rows +------------------------------------+-------+
+
+Each step reads its neighbours, and so is right on a smaller area than the step before:
+
+    values --1--> peaks --kernel's reach--> objectness, H --SMOOTHING--> responses on the patch
 """
 
 from __future__ import annotations
@@ -117,16 +129,35 @@ def _joined(a: Any, b: Any, how: Any) -> Any:
 def _fill_feature(
     planes: Planes, table: FeatureTable, number: int, origin: int, scratch: Scratch
 ) -> None:
-    features, turns, weights, starts = table.features, table.turns, table.weights, scratch.starts
+    features, orientations, weights, starts = (
+        table.features,
+        table.orientations,
+        table.weights,
+        scratch.starts,
+    )
     sign = features[number, 3]
     join = (features[number, 2], sign, table.gates[number])
     for index in range(0, len(starts), 3):
         at = (origin + starts[index], origin + starts[index + 1], origin + starts[index + 2])
         best_a = best_b = best_c = load(_ZEROS, 0, WIDE) + NO_PEAK
-        for turn in range(np.uint64(features[number, 0]), np.uint64(features[number, 1])):
-            a, b, c = _term(planes, scratch, weights, turns[turn, 0], turns[turn, 1], at)
-            if turns[turn, 2] > turns[turn, 1]:
-                d, e, f = _term(planes, scratch, weights, turns[turn, 1], turns[turn, 2], at)
+        for orientation in range(np.uint64(features[number, 0]), np.uint64(features[number, 1])):
+            a, b, c = _term(
+                planes,
+                scratch,
+                weights,
+                orientations[orientation, 0],
+                orientations[orientation, 1],
+                at,
+            )
+            if orientations[orientation, 2] > orientations[orientation, 1]:
+                d, e, f = _term(
+                    planes,
+                    scratch,
+                    weights,
+                    orientations[orientation, 1],
+                    orientations[orientation, 2],
+                    at,
+                )
                 a, b, c = _joined(a, d, join), _joined(b, e, join), _joined(c, f, join)
             best_a, best_b, best_c = maximum(best_a, a), maximum(best_b, b), maximum(best_c, c)
         store(scratch.values, index * WIDE, best_a * sign)

@@ -22,6 +22,7 @@ from active_sampling_ros.detectors.hos.objectness import (
     respond,
 )
 from active_sampling_ros.runtime.jit import kernel
+from active_sampling_ros.runtime.ranking import top_k
 from active_sampling_ros.runtime.threads import Workers
 
 PEAK_SQUARE = np.ones((5, 5), np.uint8)  # a peak is the highest in this square around it
@@ -54,9 +55,8 @@ def local_maxima(values: Any, lowest: float) -> NDArray[np.intp]:
 def high_ground(values: Floats, count: int) -> NDArray[np.intp]:
     """The x, y of up to `count` highest places, among every second one each way."""
     sparse = values[::2, ::2].ravel()
-    count = min(count, int(np.count_nonzero(sparse > NO_PEAK)))
-    best = np.argpartition(sparse, -count)[-count:] if count > 0 else np.empty(0, np.intp)
-    y, x = np.divmod(np.sort(best), -(-values.shape[1] // 2))
+    best = top_k(sparse, count)
+    y, x = np.divmod(best[sparse[best] > NO_PEAK], -(-values.shape[1] // 2))
     return 2 * np.column_stack([x, y])
 
 

@@ -14,6 +14,7 @@ from active_sampling_ros.detectors.hos.filters import Filter
 from active_sampling_ros.detectors.hos.hypotheses import MasterHypothesis, Rings, WeakHypothesis
 from active_sampling_ros.detectors.hos.objectness import WIDE, Floats
 from active_sampling_ros.runtime.threads import Workers
+from active_sampling_ros.training.hos.atlas import Atlas, Locations
 from active_sampling_ros.training.hos.bound import (
     Weights,
     best_steps,
@@ -22,7 +23,6 @@ from active_sampling_ros.training.hos.bound import (
     total_loss,
 )
 from active_sampling_ros.training.hos.grammar import GREY, HaarGrammar
-from active_sampling_ros.training.hos.sheets import Locations, Sheet
 
 MAX_FILTERS = 12  # in a model. Each is computed over the whole frame, whatever the sampler.
 SLOTS = MAX_FILTERS + 4  # the spare ones hold filters on trial
@@ -32,7 +32,7 @@ ROUNDS_PER_SAMPLE = 5
 SAMPLED_OBJECTS, SAMPLED_BACKGROUND = 768, 1536
 SHRINKAGE = 0.6
 BASE_COST = 10  # of a weak hypothesis apart from its feature, in rectangles
-THRIFT = 0.45  # candidates are ranked by their gain over this power of their cost
+COST_EXPONENT = 0.45  # candidates are ranked by their gain over this power of their cost
 PARENTS, RUNNERS_UP = 3, 24
 
 
@@ -62,15 +62,15 @@ class Booster:
 
     def __init__(
         self,
-        objects: Sheet,
-        scenes: Sheet,
+        objects: Atlas,
+        scenes: Atlas,
         clear: np.ndarray,
         grammar: HaarGrammar,
         recipe: Recipe,
         random: np.random.Generator,
         workers: Workers,
     ) -> None:
-        self._sheets, self._grammar, self._recipe = (objects, scenes), grammar, recipe
+        self._atlases, self._grammar, self._recipe = (objects, scenes), grammar, recipe
         self._random, self._workers = random, workers
         self._rings = Rings.of(recipe.kernel, recipe.radius)
         self._filters: dict[int, Filter] = {}  # by slot
@@ -103,7 +103,7 @@ class Booster:
             self._try_new_filters()
             self._samples.clear()  # before the new ones take their memory
             sizes = (SAMPLED_OBJECTS, SAMPLED_BACKGROUND)
-            self._samples += map(self._sample, self._sheets, self._weights, sizes)
+            self._samples += map(self._sample, self._atlases, self._weights, sizes)
         self._add(self._search(self._recipe.candidates * (3 if opening else 1)))
         self._rounds += 1
 
@@ -121,13 +121,13 @@ class Booster:
     def _fill(self, filters: dict[int, Filter]) -> None:
         def work(part: int, parts: int) -> None:
             for slot, node in list(filters.items())[part::parts]:
-                for sheet in self._sheets:
-                    sheet.fill(slot, node)
+                for atlas in self._atlases:
+                    atlas.fill(slot, node)
 
         self._workers.share(work)
         self._filters |= filters
 
-    def _sample(self, sheet: Sheet, weights: Weights, size: int) -> Sample:
+    def _sample(self, atlas: Atlas, weights: Weights, size: int) -> Sample:
         """Systematic resampling. A location drawn k times counts for k shares of the whole mass."""
         running = weights.masses.cumsum(dtype=np.float64)
         share = running[-1] / size
@@ -136,7 +136,7 @@ class Booster:
         counts = times * share * weights.counts[chosen] / np.maximum(weights.masses[chosen], 1e-37)
         filler = (0, -len(chosen) % WIDE)
         chosen, counts = np.pad(chosen, filler, "edge"), np.pad(counts, filler).astype(np.float32)
-        return Sample(sheet.locations.sample(chosen, self._rings, self._workers), chosen, counts)
+        return Sample(atlas.locations.sample(chosen, self._rings, self._workers), chosen, counts)
 
     def _search(self, count: int) -> Feature:
         """The best of `count` fresh candidates, and two generations of their variations."""
@@ -159,7 +159,9 @@ class Booster:
             if drawn:
                 _, best_theta, found = self._fit(drawn, locations, weights, 32)
                 thetas.update(zip(drawn, best_theta.tolist(), strict=True))
-                worth = found / (BASE_COST + np.array([x.rectangles for x in drawn])) ** THRIFT
+                worth = (
+                    found / (BASE_COST + np.array([x.rectangles for x in drawn])) ** COST_EXPONENT
+                )
                 changes.update(zip(drawn, worth.tolist(), strict=True))
         best, *others = sorted(changes, key=changes.__getitem__)
         self._runners_up = others[: 3 * RUNNERS_UP : 3]
@@ -183,7 +185,7 @@ class Booster:
 
     def _add(self, feature: Feature) -> None:
         """Fit `feature` again on every location, so that the loss itself cannot rise."""
-        everywhere = [sheet.locations for sheet in self._sheets]
+        everywhere = [atlas.locations for atlas in self._atlases]
         confidences, (theta,), _ = self._fit([feature], everywhere, self._weights, 256)
         hits = [objectness(each[0], self._rings.heights, theta) for each in confidences]
         objects, background = zip(hits, self._weights, strict=True)

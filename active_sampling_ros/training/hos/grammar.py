@@ -120,7 +120,7 @@ class RichGrammar(HaarGrammar):
         choice = self._random.choice
         terms = tuple(self._term(filters) for _ in range(choice((1, 1, 2))))
         dense = self._random.random() < DENSE_SHARE
-        return self._turned(Feature(terms, choice(_JOINS), sign=choice((-1, 1)), dense=dense))
+        return self._oriented(Feature(terms, choice(_JOINS), sign=choice((-1, 1)), dense=dense))
 
     def _vary(self, feature: Feature, theta: float, filters: Sequence[int]) -> Feature:
         choice, luck = self._random.choice, self._random.random()
@@ -137,15 +137,15 @@ class RichGrammar(HaarGrammar):
             feature = replace(feature, terms=terms, join=choice(_JOINS))
         else:
             feature = super()._vary(feature, theta, filters)
-        return self._turned(feature)
+        return self._oriented(feature)
 
-    def _turned(self, feature: Feature) -> Feature:
+    def _oriented(self, feature: Feature) -> Feature:
         """With `rotate`, a feature that has a direction is tried in steps of 45°."""
         if not self._rotate:
             return feature
         if not feature.symmetric:
-            return replace(feature, turns=8)
+            return replace(feature, orientations=8)
         round_ = all(
             x.pattern in ("box", "surround") and x.width == x.height for x in feature.terms
         )
-        return replace(feature, turns=1 if round_ else 4)
+        return replace(feature, orientations=1 if round_ else 4)

@@ -16,6 +16,7 @@ from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation import ByDistance
 from active_sampling_ros.evaluation.metrics import Accuracy
 from active_sampling_ros.training import Job
+from active_sampling_ros.training.hos.atlas import Atlas
 from active_sampling_ros.training.hos.boosting import (
     MAX_FILTERS,
     SLOTS,
@@ -24,7 +25,6 @@ from active_sampling_ros.training.hos.boosting import (
 )
 from active_sampling_ros.training.hos.grammar import HaarGrammar, RichGrammar
 from active_sampling_ros.training.hos.options import HosOptions
-from active_sampling_ros.training.hos.sheets import Sheet
 from active_sampling_ros.training.hos.sizes import Sizes
 from active_sampling_ros.training.hos.tiles import Cutter, Tile, background_of
 from active_sampling_ros.training.hos.validation import Validation
@@ -76,12 +76,12 @@ class Learner:
         )
         if not clear.any():
             raise InputError("the labels leave no background to learn from")
-        sheets = [Sheet([x.pixels for x in tiles], border, SLOTS) for tiles in (objects, scenes)]
+        atlases = [Atlas([x.pixels for x in tiles], border, SLOTS) for tiles in (objects, scenes)]
         candidates = max(round(CANDIDATES * effort**0.75), 8)
         recipe = Recipe(options.loss, kernel, kernel_radius, candidates)
-        grammar = self._grammar(sheets[1])
+        grammar = self._grammar(atlases[1])
         self.booster = Booster(
-            sheets[0], sheets[1], clear, grammar, recipe, job.random, job.workers
+            atlases[0], atlases[1], clear, grammar, recipe, job.random, job.workers
         )
         self._validation = Validation(held_out, border, MAX_FILTERS, match_radius, job.workers)
 
@@ -138,7 +138,7 @@ class Learner:
                 of_scenes += cut[1]
         return on_objects, of_scenes
 
-    def _grammar(self, scenes: Sheet) -> HaarGrammar:
+    def _grammar(self, scenes: Atlas) -> HaarGrammar:
         options, random = self._job.options, Random(int(self._job.random.integers(2**32)))
         if options.grammar == "haar":
             return HaarGrammar(random)

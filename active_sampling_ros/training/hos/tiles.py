@@ -11,15 +11,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.detectors.hos.frame import halved
 from active_sampling_ros.evaluation.labels import LabelledImage
 from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.training.augmentation import Augmentation, Scene, random_pose
 from active_sampling_ros.training.hos.sizes import SCALE_STEP, Sizes
 
 TOLERANCE = 1.6  # objects are shown from at most this many times smaller to as many larger
-TILT = math.radians(10)  # of objects that are upright
 NEAR_OBJECTS = 0.4  # the share of scene tiles that are sure to hold an object
-GREYED = 0.15  # the share of tiles that lose their colour, for grey cameras
+# A mirrored left eye is a right one.
+VIEWS = Augmentation(mirror=False, tilt=math.radians(6), colour_cast=0.03, grey_share=0.15)
 
 
 class Tile(NamedTuple):
@@ -45,13 +45,18 @@ class Cutter:
         self, item: LabelledImage, objects: NDArray[np.intp], scenes: int, core: int
     ) -> tuple[list[Tile], list[Tile]]:
         """A one-pixel tile on each of these labels, and this many tiles of the scene."""
-        halves = [item.read()]
-        on_objects = [
-            self._tile(item, halves, item.points[label], self._zoom(item, label), 1)
-            for label in objects
-        ]
-        places = self._places(item, halves[0], scenes, core)
-        return on_objects, [self._tile(item, halves, centre, zoom, core) for centre, zoom in places]
+        image = item.read()
+        scene, size = Scene(image, VIEWS), (image.shape[1], image.shape[0])
+
+        def tile(centre: Any, zoom: float, side: int) -> Tile:
+            pose = random_pose(self.random, self.rotate, VIEWS) * zoom
+            centre = centre + np.linalg.solve(pose, self.random.uniform(-0.5, 0.5, 2))
+            pixels = scene.view(centre, pose, (side + 2 * self.margin,) * 2, self.random)
+            return Tile(pixels, np.column_stack([pose, side / 2 - pose @ centre]), item, size)
+
+        on_objects = [tile(item.points[label], self._zoom(item, label), 1) for label in objects]
+        places = self._places(item, image, scenes, core)
+        return on_objects, [tile(centre, zoom, core) for centre, zoom in places]
 
     def relative_sizes(self, item: LabelledImage) -> NDArray[np.float64]:
         """Each label's size over the usual one. Points count as usual."""
@@ -78,39 +83,6 @@ class Cutter:
             else:
                 centre = self.random.uniform(0, size)
             yield centre.clip(half, size - half), zoom
-
-    def _tile(
-        self, item: LabelledImage, halves: list[Image], centre: Any, zoom: float, core: int
-    ) -> Tile:
-        random, size = self.random, halves[0].shape[1::-1]
-        angle = random.uniform(-1, 1) * (math.pi if self.rotate else TILT)
-        mirror = random.choice((-1, 1)) if self.rotate else 1
-        cosine, sine = zoom * math.cos(angle), zoom * math.sin(angle)
-        linear = np.array([[cosine * mirror, -sine], [sine * mirror, cosine]])
-        shift = core / 2 + random.uniform(-0.5, 0.5, 2) - linear @ centre
-
-        # The same halving as the detector's, so that tiles are as sharp as its levels.
-        depth = max(math.floor(-math.log2(zoom)), 0)
-        while len(halves) <= depth:
-            halves.append(halved(halves[-1]))
-        stretched = linear * np.divide(size, halves[depth].shape[1::-1])
-        to_indices = np.column_stack([stretched, shift + self.margin + stretched.sum(1) / 2 - 0.5])
-        sides = (core + 2 * self.margin,) * 2
-        pixels = cv2.warpAffine(halves[depth], to_indices, sides, borderMode=cv2.BORDER_REFLECT)
-        return Tile(self._relit(pixels), np.column_stack([linear, shift]), item, size)
-
-    def _relit(self, pixels: Any) -> Image:
-        random = self.random
-        if pixels.ndim == 3 and random.random() < GREYED:
-            pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
-        if pixels.ndim == 2:
-            pixels, tint = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR), np.ones(3)
-        else:
-            tint = np.exp(random.normal(0, 0.02, 3))
-        gamma, gain = np.exp(random.uniform((-0.25, -0.4), (0.3, 0.15)))
-        curve = 255 * gain * np.linspace(0, 1, 256) ** gamma + random.uniform(-12, 12)
-        table = (curve[:, None, None] * tint).round().clip(0, 255).astype(np.uint8)
-        return np.asarray(cv2.LUT(pixels, table))
 
 
 def moved(points: NDArray[np.float64], warp: NDArray[np.float64]) -> NDArray[np.float64]:

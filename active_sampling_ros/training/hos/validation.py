@@ -19,8 +19,9 @@ from active_sampling_ros.evaluation import ByDistance, Detections, LabelledSet, 
 from active_sampling_ros.evaluation.labels import Label, LabelledImage
 from active_sampling_ros.evaluation.metrics import Accuracy
 from active_sampling_ros.geometry.boxes import suppress
+from active_sampling_ros.runtime.ranking import top_k
 from active_sampling_ros.runtime.threads import Workers
-from active_sampling_ros.training.hos.sheets import Sheet
+from active_sampling_ros.training.hos.atlas import Atlas
 from active_sampling_ros.training.hos.tiles import Tile, in_view, moved
 
 SCORED = 1500  # only this many of a tile's best locations may become boxes
@@ -32,9 +33,9 @@ class Validation:
     def __init__(
         self, tiles: Sequence[Tile], margin: int, slots: int, radius: float, workers: Workers
     ) -> None:
-        self._sheet = Sheet([tile.pixels for tile in tiles], margin, slots)
+        self._atlas = Atlas([tile.pixels for tile in tiles], margin, slots)
         self._rule, self._workers = ByDistance(radius), workers
-        _, corners, core, _ = self._sheet.locations
+        _, corners, core, _ = self._atlas.locations
         self._patches = np.column_stack([corners, np.full_like(corners, core)]).astype(np.int32)
         self._searched = [in_view(tile, core) for tile in tiles]
         self._truth = LabelledSet([_labels_of(tile, core, radius) for tile in tiles], True)
@@ -43,9 +44,9 @@ class Validation:
     def responses(self, master: MasterHypothesis, start: int, stop: int) -> Floats:
         """(tiles, rows, columns): what the rounds from `start` to `stop` add to the response."""
         for slot in range(self._filled, len(master.filters)):
-            self._sheet.fill(slot, master.filters[slot])
+            self._atlas.fill(slot, master.filters[slot])
             self._filled += 1
-        planes, out = self._sheet.locations.planes, np.empty(self._sheet.canvas.shape[:2], "f4")
+        planes, out = self._atlas.locations.planes, np.empty(self._atlas.canvas.shape[:2], "f4")
         self._workers.share(respond, planes, master.table(start, stop), self._patches, out)
         return np.stack([out[y : y + h, x : x + w] for x, y, w, h in self._patches])
 
@@ -54,8 +55,7 @@ class Validation:
         found = []
         for tile, searched in zip(responses, self._searched, strict=True):
             values = np.where(searched, tile, NO_PEAK).ravel()
-            best = np.argpartition(-values, SCORED)[:SCORED]
-            best = best[np.argsort(-values[best], kind="stable")]
+            best = top_k(values, SCORED)
             best = best[values[best] > NO_PEAK / 2]
             centres = np.column_stack(np.divmod(best, tile.shape[1])[::-1]) + 0.5
             boxes = np.tile(centres, 2) + np.concatenate([np.negative(box), box]) / 2
@@ -67,7 +67,7 @@ class Validation:
         self, master: MasterHypothesis, rounds: int, responses: Floats, lowest: float
     ) -> Floats:
         """The prior's height at each object that has a response of at least `lowest` beside it."""
-        planes, corners, core, _ = self._sheet.locations
+        planes, corners, core, _ = self._atlas.locations
         prior = prior_map(planes, prior_table(master, rounds), self._patches, self._workers)
         highest, heights = cv2.dilate(prior, PEAK_SQUARE), []
         for tile, truth, (left, top) in zip(responses, self._truth, corners, strict=True):

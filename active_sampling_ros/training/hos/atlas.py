@@ -58,7 +58,7 @@ class Locations(NamedTuple):
         return Locations(planes, corners, 1, WIDE)
 
 
-class Sheet:
+class Atlas:
     """Square tiles on one canvas, with a plane for each of `slots` filters."""
 
     def __init__(self, tiles: Sequence[Image], margin: int, slots: int) -> None:
@@ -66,7 +66,7 @@ class Sheet:
         corners = np.column_stack(np.divmod(np.arange(len(tiles)), across)[::-1]) * side
         self.canvas = np.zeros((corners[-1, 1] + side, across * side, 3), np.uint8)
         for (x, y), tile in zip(corners, tiles, strict=True):
-            self.canvas[y : y + side, x : x + side] = tile
+            self.canvas[y : y + side, x : x + side] = np.atleast_3d(tile)
         rows, columns = self.canvas.shape[:2]
         planes = np.zeros((slots, rows + 1, columns + 1 + WIDE), np.uint16)
         self.locations = Locations(planes, corners + margin, side - 2 * margin, 1)
