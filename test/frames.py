@@ -8,7 +8,7 @@ MOSAICS = ("rggb", "bggr", "gbrg", "grbg")
 GREY = ("mono8", "8UC1", "mono16", "16UC1")
 ORDERED = tuple(f"{order}{bits}" for order in ("bgr", "rgb", "bgra", "rgba") for bits in (8, 16))
 UNNAMED = ("8UC3", "8UC4", "16UC3", "16UC4")
-YUV = ("uyvy", "yuv422", "yuyv", "yuy2", "yuv422_yuy2", "nv12", "nv21")
+YUV = ("uyvy", "yuv422", "yuyv", "yuy2", "yuv422_yuy2", "nv12", "nv21", "nv24")
 BAYER = tuple(f"bayer_{mosaic}{bits}" for mosaic in MOSAICS for bits in (8, 16))
 ENCODINGS = GREY + ORDERED + UNNAMED + YUV + BAYER
 
@@ -22,7 +22,12 @@ def raw_fields(bgr, encoding="bgr8", padding=0, big_endian=False, sensor_bits=16
             wide[:, :, 3] = 65535
         samples = wide.astype(">u2" if big_endian else "<u2")
     rows = np.frombuffer(samples.tobytes(), np.uint8).reshape(len(samples), -1)
-    rows = np.pad(rows, ((0, 0), (0, padding)), constant_values=255)
+    if encoding == "nv24":  # a row of colour is twice as long, padding and all
+        brightness, colour = rows[: len(bgr)], rows[len(bgr) :].reshape(len(bgr), -1)
+        colour = _padded(colour, 2 * padding).reshape(2 * len(bgr), -1)
+        rows = np.vstack([_padded(brightness, padding), colour])
+    else:
+        rows = _padded(rows, padding)
     return {
         "height": bgr.shape[0],
         "width": bgr.shape[1],
@@ -35,6 +40,10 @@ def raw_fields(bgr, encoding="bgr8", padding=0, big_endian=False, sensor_bits=16
 
 def grey_of(bgr):
     return np.rint(bgr @ [0.114, 0.587, 0.299]).astype(np.uint8)
+
+
+def _padded(rows, padding):
+    return np.pad(rows, ((0, 0), (0, padding)), constant_values=255)
 
 
 def _samples(bgr, encoding):
@@ -57,6 +66,8 @@ def _yuv(bgr, encoding):
     weights = [[24.966, 128.553, 65.481], [112, -74.203, -37.797], [-18.214, -93.786, 112]]
     planes = np.rint(bgr / 255 @ np.transpose(weights) + (16, 128, 128)).astype(np.uint8)
     y, u, v = planes.transpose(2, 0, 1)
+    if encoding == "nv24":
+        return np.vstack([y, np.dstack((u, v)).reshape(-1, y.shape[1])])
     if encoding.startswith("nv"):
         pairs = np.dstack((u, v) if encoding == "nv12" else (v, u))[::2, ::2]
         return np.vstack([y, pairs.reshape(len(pairs), -1)])

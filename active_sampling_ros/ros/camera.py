@@ -43,7 +43,7 @@ class Transport(NamedTuple):
         return f"sensor_msgs/msg/{self.message_type.__name__}"
 
 
-_decode_raw = partial(encodings.decode_raw, to_array=CvBridge().imgmsg_to_cv2)
+_decode_raw = partial(encodings.decode_raw, bridge=CvBridge())
 TRANSPORTS = {
     "raw": Transport(Image, "", encodings.check_raw, _decode_raw),
     "compressed": Transport(

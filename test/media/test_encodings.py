@@ -12,10 +12,10 @@ from frames import BAYER, ENCODINGS, GREY, YUV, grey_of, raw_fields
 from active_sampling_ros import InputError
 from active_sampling_ros.media.encodings import (
     LAYOUTS,
+    Scaler,
     check_compressed,
     decode_compressed,
     decode_raw,
-    to_eight_bits,
 )
 
 # Three unlike ramps: a swap of two channels, or a shear, moves most pixels a long way.
@@ -64,8 +64,39 @@ def test_pixels_whatever_the_padding_byte_order_and_sensor(encoding):
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_pixels_through_cv_bridge(encoding):
     bridge = pytest.importorskip("cv_bridge").CvBridge()
-    for options in ({}, {"padding": 5, "big_endian": True, "sensor_bits": 12}):
-        assert_is_the_picture(decode_raw(raw(encoding, **options), bridge.imgmsg_to_cv2), encoding)
+    for options in ({}, {"padding": 5}, {"big_endian": True, "sensor_bits": 12}):
+        assert_is_the_picture(decode_raw(raw(encoding, **options), bridge=bridge), encoding)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_spare_rows_after_the_picture_are_left_out(encoding):
+    frame = raw(encoding, padding=2)
+    for spare in (1, 5 * frame.step, 16 * frame.step):
+        longer = changed(frame, data=frame.data.tobytes() + bytes(spare))
+        assert_is_the_picture(decode_raw(longer), encoding)
+
+
+@pytest.mark.parametrize("encoding", ["nv12", "nv21", "nv24"])
+def test_planes_as_drivers_lay_them_out(encoding):
+    aligned = raw(encoding, np.pad(PICTURE, ((0, 16), (0, 0), (0, 0))))
+    assert_is_the_picture(decode_raw(changed(aligned, height=48)), encoding)
+    frame = raw(encoding)
+    assert_is_the_picture(decode_raw(changed(frame, step=len(frame.data) // 48)), encoding)
+
+
+@pytest.mark.parametrize("encoding", ["yuv422", "rgb8", "mjpeg"])
+def test_a_jpeg_under_a_raw_name_is_decoded(encoding):
+    jpeg = compressed(suffix=".jpg").data
+    stale = np.random.default_rng(0).bytes(48 * 128 - len(jpeg))  # usb_cam sends its whole buffer
+    for data in (jpeg, jpeg + stale, jpeg + bytes(len(stale))):
+        frame = changed(raw("yuv422"), encoding=encoding, data=data)
+        assert_close(decode_raw(frame), PICTURE, 10)
+
+
+def test_pixels_that_spell_a_jpegs_signature_stay_pixels():
+    picture = PICTURE.copy()
+    picture[0, :2] = [(0xFF, 0xD8, 0xFF), (0xE0, 0, 16)]
+    assert_close(decode_raw(raw(picture=picture)), picture, 0)
 
 
 def test_a_plain_frame_is_not_copied():
@@ -74,7 +105,59 @@ def test_a_plain_frame_is_not_copied():
 
 
 def test_black_stays_black():
-    assert not to_eight_bits(np.zeros((2, 2), np.uint16)).any()
+    assert not Scaler()(np.zeros((2, 2), np.uint16)).any()
+
+
+@pytest.fixture(scope="module")
+def grey(clip):
+    return grey_of(clip[20]).astype(np.uint16)
+
+
+def spoilt(samples, value, rows, columns):
+    samples = samples.copy()
+    samples[:rows, :columns] = value
+    return samples
+
+
+@pytest.mark.parametrize(
+    "sensed",
+    [
+        lambda grey: spoilt(4 * grey, 65535, 1, 1),
+        lambda grey: spoilt(4 * grey, 60000, 10, 640),
+        lambda grey: 51000 + 4 * grey,
+        lambda grey: 8000 + grey,
+        lambda grey: spoilt(30000 + 3 * grey, 0, 40, 640),
+        lambda grey: spoilt(30000 + 3 * grey, 7, 5, 640),
+    ],
+    ids=["hot pixel", "lamp", "band", "narrow band", "blank border", "dead rows"],
+)
+def test_sixteen_bits_keep_their_contrast(grey, sensed):
+    scaled, truth = Scaler()(sensed(grey))[40:].ravel(), grey[40:].ravel()
+    assert np.corrcoef(scaled, truth)[0, 1] > 0.99
+    assert scaled.std() > 0.24 * truth.std()
+
+
+def test_a_flickering_maximum_and_a_black_frame_change_nothing(grey):
+    scaler = Scaler()
+    first = scaler(4 * grey)
+    for brightest in (1023, 1024, 1023, 1100, 1024):
+        scaler(0 * grey)
+        np.testing.assert_array_equal(scaler(spoilt(4 * grey, brightest, 40, 640))[40:], first[40:])
+
+
+@pytest.mark.parametrize(("offset", "gain"), [((0, 0), (3, 12)), ((20000, 23000), (4, 4))])
+def test_a_drift_is_followed_without_a_jump(grey, offset, gain):
+    scaler, small = Scaler(), grey[::4, ::4]
+    drift = zip(np.linspace(*offset, 300), np.geomspace(*gain, 300), strict=True)
+    scaled = np.array([scaler((a + b * small).astype(np.uint16)) for a, b in drift])
+    assert np.abs(np.diff(scaled.mean(axis=(1, 2)))).max() < 15
+    assert scaled.std(axis=(1, 2)).min() > 0.4 * small.std()
+
+
+def test_another_scene_is_scaled_at_once(grey):
+    scaler = Scaler()
+    for samples in (257 * grey, 4 * grey, 51000 + 4 * grey, grey, 16 * grey):
+        np.testing.assert_array_equal(scaler(samples), Scaler()(samples))
 
 
 @pytest.mark.parametrize(
@@ -83,7 +166,9 @@ def test_black_stays_black():
         (changed(raw(), width=0), "empty"),
         (changed(raw(), height=0, data=b""), "empty"),
         (changed(raw(), data=b""), "needs 9216 bytes of data, but has 0"),
-        (changed(raw(), height=47), "needs 9024 bytes"),
+        (changed(raw(), height=49), "needs 9408 bytes"),
+        (changed(raw(), encoding="mono8", step=64), "needs 3072 bytes of data, but has 9216"),
+        (changed(raw(), data=compressed(suffix=".jpg").data[:-99]), "cut short"),
         (changed(raw(), step=191), "needs a step of 192"),
         (changed(raw("mono8"), encoding="bgr8"), "needs a step of 192"),
         (changed(raw("mono8"), encoding="nv12"), "needs 4608 bytes"),
@@ -207,7 +292,7 @@ def test_fuzzed_raw_frames():
         width, height, padding = random.integers(0, 7, 3).tolist()
         step = width * layout.pixel_bytes + padding
         fields = {"width": width, "height": height, "step": step}
-        data = random.bytes(step * layout.stored_rows(height))
+        data = random.bytes(int(step * height * (1 + layout.colour_plane)))
         if random.random() < 0.3:
             fields[random.choice(list(fields))] = int(2 ** random.uniform(0, 32)) - 1
         order = int(random.choice([0, 1, 255]))
