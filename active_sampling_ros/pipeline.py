@@ -52,6 +52,7 @@ class Pipeline:
         self._tracker = Tracker()
         self._deadline = Deadline()
         self._space: WindowSpace | None = None
+        self.sampler = make_sampler(self._settings.sampler)
         self._apply(self._settings)
         if self._settings.deadline_ms:
             self.warm_up()
@@ -131,7 +132,7 @@ class Pipeline:
         self, image: Image, space: WindowSpace, budget: int, carryover: Carryover | None
     ) -> tuple[Objects, Trace, bool]:
         """Propose, score and observe, until the sampler, the budget or the time runs out."""
-        detector, sampler = self.detector, self._sampler
+        detector, sampler = self.detector, self.sampler
         scored, answers, cut_short = [no_windows()], [np.empty(0, np.float32)], False
         if budget:
             frame = GuardedFrame(detector, image, space, self._workers)
@@ -179,13 +180,16 @@ class Pipeline:
     def _apply(self, settings: Settings) -> None:
         self.detector.geometry.scale_range(settings.min_height, settings.max_height)
         self._is_target = target_mask(self._labels, settings.targets)
-        self._sampler = make_sampler(settings.sampler)
-        if settings.threads != self._workers.count:
+        changed = {x for x, value in vars(settings).items() if value != getattr(self._settings, x)}
+        if "sampler" in changed:
+            self.sampler = make_sampler(settings.sampler)
+        if "threads" in changed:
             self._workers = Workers(settings.threads)
-        if settings.track != self._settings.track:
+        if "track" in changed:
             self.reset()
+        if changed & {"sampler", "min_height", "max_height", "region", "targets"}:
+            self._space = None  # so the next frame is searched as a still
         self._settings = settings
-        self._space = None
 
     def _space_for(self, image: Image) -> WindowSpace:
         """The last frame's space, unless the size or a setting has changed."""
@@ -199,7 +203,7 @@ class Pipeline:
     def _budget_for(self, space: WindowSpace) -> int:
         budget = self._settings.budget
         if not budget:
-            budget = self._sampler.default_budget(space)
+            budget = self.sampler.default_budget(space)
         elif budget <= 1:
             budget *= space.size
         return min(max(int(budget), 1), space.size)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,3 +42,10 @@ def check_size(width: int, height: int) -> None:
         raise InputError(
             f"a {width}x{height} frame is past the limit of {MAX_PIXELS // 10**6} megapixels"
         )
+
+
+def halved(image: Image) -> Image:
+    """The mean of each 2x2 pixels. An odd last row or column is dropped, to keep the grid exact."""
+    height, width = max(image.shape[0] // 2, 1), max(image.shape[1] // 2, 1)
+    even = image[: 2 * height, : 2 * width]
+    return np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))

@@ -12,13 +12,16 @@ from active_sampling_ros.errors import require_number, require_numbers
 from active_sampling_ros.geometry.windows import Geometry, Responses
 
 
+def falloff(x: Any, y: Any, levels: Any, roughness: float) -> Any:
+    """The share of a peak's height that is left at these offsets, in widths. Kernels use it too."""
+    return (1 - roughness) / (1 + x * x + y * y + levels * levels)
+
+
 @dataclass(frozen=True)
 class ResponsePattern:
     """How responses fade from a peak into the background. It stands in for equation 5.
 
-    With d the distance from a peak of height C, in `widths`, the expected response is
-
-        background + (C - background) * (1 - roughness) / (1 + d^2)
+    Beside a peak of height C, the expected response is background + (C - background) * `falloff`.
     """
 
     background: float  # the mean response far from any object
@@ -36,8 +39,7 @@ class ResponsePattern:
     def fade(self, x: Any, y: Any, levels: Any) -> Any:
         """The share of a peak's height that is expected at these offsets from it."""
         x_width, y_width, level_width = self.widths
-        distance = (x / x_width) ** 2 + (y / y_width) ** 2 + (levels / level_width) ** 2
-        return (1 - self.roughness) / (1 + distance)
+        return falloff(x / x_width, y / y_width, levels / level_width, self.roughness)
 
     @staticmethod
     def usual_widths(geometry: Geometry) -> tuple[float, float, float]:

@@ -5,20 +5,25 @@ numba checks no bounds, so whoever calls a kernel from Python validates its inpu
 
 from __future__ import annotations
 
+import ast
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+CHECKED = bool(numba.config.BOUNDSCHECK)  # by NUMBA_BOUNDSCHECK=1, which vectors then obey too
+
 _PACKAGE = __name__.partition(".")[0]
+_FIRST_DEFINITION = re.compile(rb"^(?:@\w|def \w+\(|class \w+[(:])", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
@@ -44,19 +49,32 @@ def inlined(function: Function) -> Function:
 
 @cache
 def _digest_of_sources(module_name: str) -> str:
-    """Digest the modules of this package that a module imports, directly or not."""
-    modules = {module_name}
-    unvisited = [module_name]
+    """Digest a module, all of this package that it imports directly or not, and the checked mode.
+
+    Import statements decide, since a constant that is compiled into a kernel knows no home.
+    """
+    sources, unvisited = {}, [module_name]
     while unvisited:
-        for value in list(vars(sys.modules[unvisited.pop()]).values()):
-            home = value.__name__ if isinstance(value, ModuleType) else _home_of(value)
-            if home.startswith(_PACKAGE + ".") and home not in modules:
-                modules.add(home)
-                if not hasattr(sys.modules[home], "__path__"):
-                    unvisited.append(home)
-    sources = (Path(str(sys.modules[name].__file__)).read_bytes() for name in sorted(modules))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:10]
+        if (name := unvisited.pop()) not in sources:
+            sources[name], imports = _source_and_imports(name)
+            unvisited += imports
+    text = b"".join(sources[name] for name in sorted(sources))
+    return hashlib.sha256(text + bytes([CHECKED])).hexdigest()[:10]
 
 
-def _home_of(value: object) -> str:
-    return str(getattr(value, "__module__", ""))
+@cache
+def _source_and_imports(module_name: str) -> tuple[bytes, list[str]]:
+    """A loaded module's text, and the names of the modules of this package that it imports."""
+    module = sys.modules[module_name]
+    source = Path(str(module.__file__)).read_bytes()
+    names = []
+    # Parsing only the statements at the top, where ruff keeps the imports, takes a tenth the time.
+    for statement in ast.parse(_FIRST_DEFINITION.split(source, 1)[0]).body:
+        if isinstance(statement, ast.Import):
+            names += [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            home = resolve_name(
+                "." * statement.level + (statement.module or ""), module.__package__
+            )
+            names += [home, *(f"{home}.{alias.name}" for alias in statement.names)]
+    return source, [x for x in names if x.startswith(_PACKAGE + ".") and x in sys.modules]

@@ -2,7 +2,7 @@
 
 Inside a kernel, vectors take + - * / & >> < > == != and abs(), lane by lane, and `vector[i]`. A
 scalar operand is repeated across the lanes. An array is addressed by flat index, whatever its
-shape, and must be C-contiguous. Nothing here checks bounds.
+shape, and must be C-contiguous. Bounds are checked only under NUMBA_BOUNDSCHECK=1.
 """
 
 from __future__ import annotations
@@ -15,6 +15,8 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from active_sampling_ros.runtime.jit import CHECKED
 
 LANES = 8  # of float32: one AVX register, or two of NEON's
 
@@ -72,9 +74,21 @@ def _common(first: Any, second: Any) -> Vector | None:
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
     """A pointer to the element that the first two arguments, an array and an index, name."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+    if CHECKED:
+        _check_bounds(context, builder, array, index, pointee)
+    return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
+
+
+def _check_bounds(context: Any, builder: Any, array: Any, index: Any, pointee: Any) -> None:
+    """Raise IndexError unless all the bytes of a `pointee` at `index` lie inside `array`."""
+    lanes, lane = getattr(pointee, "count", 1), getattr(pointee, "element", pointee)
+    start, length = builder.mul(index, array.itemsize), builder.mul(array.nitems, array.itemsize)
+    stop = builder.add(start, start.type(lanes * context.get_abi_sizeof(lane)))
+    is_before = builder.icmp_signed("<", start, start.type(0))
+    with builder.if_then(builder.or_(is_before, builder.icmp_signed(">", stop, length)), False):
+        context.call_conv.return_user_exc(builder, IndexError, ("a vector is out of bounds",))
 
 
 def _call_llvm(builder: Any, name: str, value: Any) -> Any:

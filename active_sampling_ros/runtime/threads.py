@@ -18,7 +18,14 @@ class Workers:
 
     def __init__(self, count: int = 1) -> None:
         self.count = count
-        self._pool = ThreadPoolExecutor(max(count - 1, 1), "search")  # starts threads on demand
+        self._pools: dict[int, ThreadPoolExecutor] = {}
+
+    @property
+    def _pool(self) -> ThreadPoolExecutor:
+        """This process's own: a forked child inherits its parent's pool without the threads."""
+        if (process := os.getpid()) not in self._pools:
+            self._pools[process] = ThreadPoolExecutor(self.count - 1, "search")
+        return self._pools[process]
 
     def share(
         self, work: Callable[..., Result], *arguments: Any, worthwhile: bool = True

@@ -38,6 +38,13 @@ class Search:
     carryover: Carryover | None = None  # None on a still, and on the first frame of a sequence
     overlap: float = 0.5  # the detector's
 
+    @property
+    def widths(self) -> tuple[float, float, float]:
+        """The pattern's, or those assumed of a detector that states none."""
+        if self.pattern is None:
+            return ResponsePattern.usual_widths(self.space.geometry)
+        return self.pattern.widths
+
 
 class Sampler(ABC):
     """A policy for choosing windows."""

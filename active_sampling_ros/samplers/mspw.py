@@ -84,8 +84,7 @@ class MspwSampler(PlannedSampler):
 
     def _first_stage(self, count: int) -> Windows:
         """Windows on a few evenly spaced levels, the smallest first, as a deadline may strike."""
-        space, pattern = self.search.space, self.search.pattern
-        widths = pattern.widths if pattern else ResponsePattern.usual_widths(space.geometry)
+        space, widths = self.search.space, self.search.widths
         gap = max(min(LAYER_GAP * widths[2], LAYER_DENSITY * space.size / count), 1.0)
         layers = max(round(len(space.levels) / gap), 1)
         numbers = (2 * np.arange(layers, 0, -1) - 1) * len(space.levels) // (2 * layers)

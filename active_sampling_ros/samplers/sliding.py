@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from active_sampling_ros.geometry.pattern import ResponsePattern
 from active_sampling_ros.geometry.windows import Levels, Windows, WindowSpace, no_windows, put
 from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.samplers.base import PlannedSampler, Search
@@ -33,18 +32,16 @@ class SlidingSampler(PlannedSampler):
     def _scan(search: Search) -> Iterator[Windows]:
         space = search.space
         if search.budget < space.size:
-            yield even_grid(space, search.pattern, search.budget)
+            yield even_grid(space, search.widths, search.budget)
             return
         # The smallest levels go first: they hold the nearest objects, and a deadline may strike.
         for stop in range(space.size, 0, -BATCH):
             yield space.lattice(stop - BATCH, stop)
 
 
-def even_grid(space: WindowSpace, pattern: ResponsePattern | None, most: int) -> Windows:
+def even_grid(space: WindowSpace, widths: Spacing, most: int) -> Windows:
     """The finest grid of at most `most` windows, as coarse each way in the pattern's widths."""
-    x_width, y_width, level_width = (
-        pattern.widths if pattern else ResponsePattern.usual_widths(space.geometry)
-    )
+    x_width, y_width, level_width = widths
     stride = space.geometry.stride
 
     def spacing(coarseness: float) -> Spacing:

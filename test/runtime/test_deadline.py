@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from spots import SAMPLERS, SpotFrame, Spots, finds, scene
 
-from active_sampling_ros import Pipeline, deadline
+from active_sampling_ros import Pipeline
+from active_sampling_ros.runtime import deadline
 
 
 @pytest.fixture

@@ -4,7 +4,12 @@ import sys
 
 import pytest
 
-STEP = "from active_sampling_ros.runtime.jit import inlined\n@inlined\ndef step(): return {}\n"
+STEP = """
+from active_sampling_ros.runtime.jit import inlined
+from active_sampling_ros.constants import DEPTH
+@inlined
+def step(): return DEPTH + {}
+"""
 CALLER = """
 from active_sampling_ros.runtime.jit import kernel
 from active_sampling_ros.step import step
@@ -48,7 +53,8 @@ def test_kernels_are_cached_outside_a_read_only_package_and_never_stale(tmp_path
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")}
     environment.pop("NUMBA_CACHE_DIR", None)
 
-    def answer_and_cache_hits(value):
+    def answer_and_cache_hits(value, constant=0):
+        (tmp_path / "constants.py").write_text(f"DEPTH = {constant}")
         (tmp_path / "step.py").write_text(STEP.format(value))
         command = [sys.executable, "-c", PROGRAM, str(tmp_path)]
         return subprocess.check_output(command, env=environment, text=True).split()
@@ -56,3 +62,4 @@ def test_kernels_are_cached_outside_a_read_only_package_and_never_stale(tmp_path
     assert answer_and_cache_hits(1) == ["1", "0"]
     assert answer_and_cache_hits(1) == ["1", "1"]
     assert answer_and_cache_hits(2) == ["2", "0"]
+    assert answer_and_cache_hits(2, constant=10) == ["12", "0"]

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from spots import SpotFrame, Spots, centres_of, finds, scene
 
-from active_sampling_ros import Pipeline
+from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.geometry.pattern import ResponsePattern
 from active_sampling_ros.geometry.windows import WindowSpace
-from active_sampling_ros.samplers.active import posterior
+from active_sampling_ros.samplers.active import ActiveSampler, Tuning, posterior
 
 
 def as_set(windows):
@@ -72,10 +72,12 @@ def test_the_posterior_is_the_gaussian_processs():
 
     inverse = np.linalg.inv(covariance(scored, scored) + pattern.roughness * np.eye(len(scored)))
     rises, near = (responses + 3) / 0.5, covariance(asked, scored)[0]
-    spread = (posterior.TRUST + rises @ inverse @ rises) / (posterior.TRUST + len(scored))
+    spread = (Tuning.prior_strength + rises @ inverse @ rises) / (
+        Tuning.prior_strength + len(scored)
+    )
     deviation = np.sqrt(spread * (1 - near @ inverse @ near))
-    advantage = (near @ inverse @ rises - (tau + 3) / 0.5 - posterior.GOAL) / deviation
-    expected = 1 / (1 + np.exp(-posterior.STEEPNESS * advantage))
+    z_score = (near @ inverse @ rises - (tau + 3) / 0.5 - Tuning.goal) / deviation
+    expected = 1 / (1 + np.exp(-Tuning.steepness * z_score))
     actual = posterior.peak_probability(space, pattern, tau, scored, responses, asked)
     assert actual[0] == pytest.approx(expected, rel=1e-3)
 
@@ -102,3 +104,36 @@ def test_a_prior_replaces_the_lattice(monkeypatch):
     monkeypatch.setattr(SpotFrame, "prior", lambda self: np.array([(0, 105, 75)]))
     found = Pipeline(Spots()).detect(scene([(120, 90)]))
     assert finds(found, (120, 90), within=3) and found.windows < 60
+
+
+def test_an_experiment_can_vary_the_constants(clip):
+    def windows(**constants):
+        pipeline = Pipeline("hog")
+        pipeline.sampler = ActiveSampler(Tuning(**constants))
+        return pipeline.detect(clip[20]).trace.windows
+
+    assert len(windows(acquisition_threshold=0.3)) < len(windows())
+    assert not np.array_equal(windows(evidence=4, level_steps=2), windows())
+    with pytest.raises(InputError, match="evidence"):
+        Tuning(evidence=17)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: {"budget": 2400 + 40 * (frame % 5)},
+        lambda frame: {"threshold": frame / 100},
+        lambda frame: {"deadline_ms": 600_000 + frame},
+    ],
+    ids=["budget", "threshold", "deadline"],
+)
+def test_a_setting_that_changes_on_every_frame_keeps_the_search_state(change):
+    pipeline, image = Pipeline("hog", track=True), scene([], (640, 480))
+    still, scored, counts = pipeline.detect(image), set(), []
+    for frame in range(30):
+        pipeline.update(**change(frame))
+        found = pipeline.detect(image)
+        counts.append(found.windows)
+        scored |= as_set(found.trace.windows)
+    assert np.mean(counts) < 0.5 * still.windows
+    assert len(scored) > 6 * still.windows  # it goes on to new windows, and never starts again

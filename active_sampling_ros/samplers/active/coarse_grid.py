@@ -1,7 +1,15 @@
-"""The opening lattice: sparse enough to be cheap, and dense enough that every peak shows on it.
+"""The coarse grid: sparse enough to be cheap, and dense enough that every peak shows on it.
 
-It is a checkerboard on every few levels, so that its windows share features. It is cut into tiles.
-Each further visit to a tile shifts the checkerboard, until all its windows have had a turn.
+Levels are grouped in *bands*, and each band is cut into *tiles*. A visit to a tile scores a
+checkerboard on one level of the band, so that the windows share features. Each further visit takes
+another level, and after the last one shifts the checkerboard, until all windows have had a turn:
+
+    visit 0, level 0    visit 1, level 1    visit 2, level 0    visit 4, level 0
+      . . . . . .         . . . . . .         . . . . . .         . . . . . .
+      . x . . . x         . x . . . x         . . . x . .         x . . . x .     a band of two
+      . . . . . .         . . . . . .         . . . . . .         . . . . . .     levels, with
+      . . . x . .         . . . x . .         . x . . . x         . . x . . .     steps of 2
+
 A still visits every tile. A video visits the tiles that have waited longest and changed most.
 """
 
@@ -16,12 +24,8 @@ from numpy.typing import NDArray
 
 from active_sampling_ros.geometry.windows import Levels, Windows, WindowSpace, no_windows, put
 from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.samplers.active.tuning import Tuning
 
-SQUARE = 0.9  # a square's side, in the pattern's widths
-LEVEL_GAP = 1.8  # between the lattice's levels, likewise
-SIZE_PRIOR = 1.5  # a window is likelier to hold an object by this power of its size
-SMALL_LEVEL = 0.04  # a level is small if it holds less than this share of the lattice
-TILE_SIDE = 4  # in windows: neighbouring tiles compute the features along their seam twice
 BATCH = 4096  # windows handed out at a time, or a little more
 
 # A tile is one part of a band of levels, which is cut `across` and `down` into equal parts. The
@@ -31,43 +35,43 @@ _TILE = np.dtype([(name, np.int64) for name in _FIELDS.split()])
 Tiles = NDArray[Any]
 
 
-class Opening:
-    """Hands out the lattice tile by tile. It lasts as long as the frames follow on."""
+class CoarseGrid:
+    """Hands out the grid tile by tile. It lasts as long as the frames follow on."""
 
-    def __init__(self, space: WindowSpace, widths: tuple[float, float, float], most: int) -> None:
-        """Plan a lattice of at most about `most` windows, and begin a still."""
-        self._levels, stride = space.levels, space.geometry.stride
-        self._depth = min(max(round(LEVEL_GAP * widths[2]), 1), len(space.levels))
-        ideal = (SQUARE * widths[0] / stride, SQUARE * widths[1] / stride)
-        turns = 2 * max(round(ideal[0]), 1) * max(round(ideal[1]), 1) * self._depth
-        self._rounds = max(turns * most // space.size, 1)  # a still's visits to each tile
-        self._small = SMALL_LEVEL * min(space.size / turns, most)
-        columns, rows = (-(-TILE_SIDE * side // stride) for side in space.geometry.window)
-        steps = _steps(space.levels, self._depth, ideal, most)
-        self._tiles, self._weights = _cut_tiles(space.levels, self._depth, steps, (columns, rows))
-        self._urgency = np.ones(len(self._tiles))
+    def __init__(
+        self, space: WindowSpace, widths: tuple[float, float, float], most: int, tuning: Tuning
+    ) -> None:
+        """Plan a grid of at most about `most` windows, and begin a still."""
+        self._space, self._levels, self._tuning = space, space.levels, tuning
+        self._depth = min(max(round(tuning.level_spacing * widths[2]), 1), len(space.levels))
+        x_step, y_step = (tuning.grid_spacing * x / space.geometry.stride for x in widths[:2])
+        self._ideal = (x_step, y_step)
+        self._tiles, self._urgency = np.empty(0, _TILE), np.empty(0)
+        self._plan(most)
         self._order: Iterator[int] = cycle(range(len(self._tiles)))
         self._credit = float(self._rounds * space.size)  # in the windows that visits stand for
-        self._size = space.size
         self._is_idle = True  # nothing was handed out in this frame yet: a visit can be empty
         self._waiting = no_windows()
 
-    def next_frame(self, change: NDArray[np.float32], share: float, pressed: bool) -> None:
-        """Go on to a frame that explores `share` as much as a still.
+    def next_frame(self, most: int, change: NDArray[np.float32], hurried: bool) -> None:
+        """Go on to a frame that explores only a share of what a still does.
 
-        If the last was `pressed` for time, the tiles of large objects get their turns more often.
+        If the last was `hurried` by a deadline, the tiles of large objects get more turns.
         """
-        _add_urgency(self._tiles, change, self._urgency)
+        if most != self._most:
+            self._plan(most)
+        _add_urgency(self._tiles, change, float(self._tuning.change_urgency), self._urgency)
         urgency = self._urgency
-        if pressed:
+        if hurried:
             scales = self._levels["y_scale"][self._tiles["band"] * self._depth]
-            urgency = urgency * scales**SIZE_PRIOR
+            urgency = urgency * scales**self._tuning.size_exponent
         self._order = cycle(np.argsort(-urgency, kind="stable").tolist())
-        self._credit = max(min(self._credit, 0) + share * self._rounds * self._size, 0)
+        earned = self._tuning.video_share * self._rounds * self._space.size
+        self._credit = max(min(self._credit, 0) + earned, 0)
         self._is_idle = True
 
     def waiting(self) -> Windows:
-        """The next windows of this frame's share. They stay until they are `used`."""
+        """The next windows of this frame's share. They stay until they are dropped."""
         visits, count = [self._waiting], len(self._waiting)
         while count < BATCH and (self._credit > 0.5 or self._is_idle):
             tile = next(self._order)
@@ -80,8 +84,22 @@ class Opening:
             self._waiting = np.concatenate(visits)
         return self._waiting
 
-    def used(self, count: int) -> None:
+    def drop(self, count: int) -> None:
         self._waiting = self._waiting[count:]
+
+    def _plan(self, most: int) -> None:
+        """Cut tiles for this many windows. Each keeps the turn of the old tile that lay there."""
+        space, tuning, depth = self._space, self._tuning, self._depth
+        turns = 2 * max(round(self._ideal[0]), 1) * max(round(self._ideal[1]), 1) * depth
+        self._most, self._rounds = most, max(turns * most // space.size, 1)  # a still's visits
+        self._small = tuning.small_level * min(space.size / turns, most)
+        stride = space.geometry.stride
+        columns, rows = (-(-tuning.tile_side * side // stride) for side in space.geometry.window)
+        steps = _steps(space.levels, depth, self._ideal, most, float(tuning.size_exponent))
+        old, old_urgency = self._tiles, self._urgency
+        self._tiles, self._weights = _cut_tiles(space.levels, depth, steps, (columns, rows))
+        self._urgency = np.ones(len(self._tiles))
+        _inherit(old, old_urgency, self._tiles, self._urgency)
 
 
 @inlined
@@ -91,8 +109,10 @@ def _band_size(levels: Levels, band: int, depth: int) -> int:
 
 
 @kernel
-def _steps(levels: Levels, depth: int, ideal: tuple[float, float], most: int) -> NDArray[np.int64]:
-    """Each band's x and y step: the `ideal` ones, widened until the lattice has `most` windows."""
+def _steps(
+    levels: Levels, depth: int, ideal: tuple[float, float], most: int, size_exponent: float
+) -> NDArray[np.int64]:
+    """Each band's x and y step: the `ideal` ones, widened until the grid has `most` windows."""
     steps = np.empty(((len(levels) + depth - 1) // depth, 2), np.int64)
     for band in range(len(steps)):
         steps[band, 0], steps[band, 1] = max(round(ideal[0]), 1), max(round(ideal[1]), 1)
@@ -101,7 +121,7 @@ def _steps(levels: Levels, depth: int, ideal: tuple[float, float], most: int) ->
         for band in range(len(steps)):
             area = steps[band, 0] * steps[band, 1]
             count += _band_size(levels, band, depth) / (2 * area * depth)
-            window_yield = area * levels[band * depth].y_scale ** SIZE_PRIOR
+            window_yield = area * levels[band * depth].y_scale ** size_exponent
             if window_yield < least_yield:
                 densest, least_yield = band, window_yield
         if count <= most:
@@ -135,14 +155,28 @@ def _cut_tiles(
     return tiles[:count], weights[:count]
 
 
+@kernel
+def _inherit(old: Tiles, old_urgency: NDArray[Any], tiles: Tiles, urgency: NDArray[Any]) -> None:
+    first = 0  # of the old tiles of the same band; both lists are in one order
+    for index in range(len(tiles) if len(old) else 0):
+        tile = tiles[index]
+        while old[first].band != tile.band:
+            first += 1
+        across, down = old[first].across, old[first].down
+        source = first + tile.row * down // tile.down * across + tile.column * across // tile.across
+        tile.visits, urgency[index] = old[source].visits, old_urgency[source]
+
+
 @inlined
 def _part(part: int, parts: int, length: int) -> tuple[int, int]:
     return part * length // parts, (part + 1) * length // parts
 
 
 @kernel
-def _add_urgency(tiles: Tiles, change: NDArray[np.float32], urgency: NDArray[Any]) -> None:
-    """Each frame adds 1 to a tile's urgency, and up to 2 more for how much it changed."""
+def _add_urgency(
+    tiles: Tiles, change: NDArray[np.float32], most: float, urgency: NDArray[Any]
+) -> None:
+    """Each frame adds 1 to a tile's urgency, and up to `most` more for how much it changed."""
     for index in range(len(tiles)):
         tile = tiles[index]
         top, bottom = _part(tile.row, tile.down, change.shape[0])
@@ -152,7 +186,7 @@ def _add_urgency(tiles: Tiles, change: NDArray[np.float32], urgency: NDArray[Any
         for row in range(top, bottom):
             for column in range(left, right):
                 changed += change[row, column]
-        urgency[index] += 1 + min(changed / ((bottom - top) * (right - left)), 2.0)
+        urgency[index] += 1 + min(changed / ((bottom - top) * (right - left)), most)
 
 
 @inlined
@@ -207,12 +241,7 @@ def _visit(levels: Levels, tiles: Tiles, index: int, depth: int, small: float) -
         for row in range(top, bottom):
             y = level.top + (y_start + row * y_step) * level.stride
             for column in range(left + (left + row + shift) % 2, right, 2):
-                put(
-                    windows,
-                    count,
-                    number,
-                    level.left + (x_start + column * x_step) * level.stride,
-                    y,
-                )
+                x = level.left + (x_start + column * x_step) * level.stride
+                put(windows, count, number, x, y)
                 count += 1
     return windows[:count]

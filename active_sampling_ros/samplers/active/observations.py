@@ -14,20 +14,21 @@ from numpy.typing import NDArray
 from active_sampling_ros.geometry.windows import Levels, Responses, Windows, WindowSpace, put
 from active_sampling_ros.runtime.jit import inlined, kernel
 
-REACH = 2.2  # in the pattern's widths: observations further apart say little about each other
+X, Y, LEVEL, RESPONSE = range(4)  # the columns of `points`; X and Y are a centre, in image pixels
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
 
 
 class Table(NamedTuple):
-    """Observations as kernels see them. A bucket holds those of one box, twice REACH a side."""
+    """Observations as kernels see them. A bucket holds those of one box, twice `reach` a side."""
 
     levels: Levels
     centre: tuple[float, float]  # of the object, inside a window
     widths: tuple[float, float, float]
+    reach: float  # in those widths
     windows: Windows
-    points: Floats  # (N, 4): each window's centre in image pixels, its level and its response
+    points: Floats  # a row for each window
     heads: Indices  # each bucket's newest observation, or -1
     links: Indices  # each observation's next older one in its bucket
 
@@ -35,10 +36,12 @@ class Table(NamedTuple):
 class Observations:
     """A window is first admitted, which makes sure that it is new, and then given its response."""
 
-    def __init__(self, space: WindowSpace, widths: tuple[float, float, float], room: int) -> None:
+    def __init__(
+        self, space: WindowSpace, widths: tuple[float, float, float], reach: float, room: int
+    ) -> None:
         """`room` is how many to expect. It grows past that, by hashing them all again."""
         xmin, ymin, xmax, ymax = space.geometry.box
-        self._fixed = (space.levels, ((xmin + xmax) / 2, (ymin + ymax) / 2), widths)
+        self._fixed = (space.levels, ((xmin + xmax) / 2, (ymin + ymax) / 2), widths, float(reach))
         self.count = self._admitted = 0
         self.windows = np.empty((0, 3), np.int32)
         self.points = np.empty((0, 4), np.float32)
@@ -47,7 +50,7 @@ class Observations:
 
     @property
     def responses(self) -> Responses:
-        return self.points[: self.count, 3]
+        return self.points[: self.count, RESPONSE]
 
     def admit(self, windows: Windows, limit: int) -> tuple[Windows, int]:
         """The first `limit` new ones among `windows`, and how many of `windows` that used up."""
@@ -61,7 +64,7 @@ class Observations:
     def record(self, responses: Responses) -> None:
         """Give the first of the admitted windows their responses, and forget the others."""
         start, self.count = self.count, self.count + len(responses)
-        self.points[start : self.count, 3] = responses
+        self.points[start : self.count, RESPONSE] = responses
         if self.count < self._admitted:
             _forget(self.fields, self.count, self._admitted)
             self._admitted = self.count
@@ -86,14 +89,16 @@ def centre_of(table: Table, number: int, x: int, y: int) -> tuple[float, float]:
 @inlined
 def band_depth(table: Table) -> int:
     """How many levels a bucket spans."""
-    return int(REACH * table.widths[2]) + 1
+    return int(table.reach * table.widths[2]) + 1
 
 
 @inlined
 def bucket_sides(table: Table, band: int) -> tuple[float, float]:
     """The width and height of a band's buckets, in image pixels."""
     level = table.levels[min((2 * band + 1) * band_depth(table) // 2, len(table.levels) - 1)]
-    return 2 * REACH * table.widths[0] * level.x_scale, 2 * REACH * table.widths[1] * level.y_scale
+    return 2 * table.reach * table.widths[0] * level.x_scale, 2 * table.reach * table.widths[
+        1
+    ] * level.y_scale
 
 
 @inlined
@@ -131,8 +136,8 @@ def _admit(fields: Any, count: int, windows: Windows, limit: int) -> tuple[int, 
             centre_x, centre_y = centre_of(table, number, x, y)
             home = _bucket_of(table, number, centre_x, centre_y)
             put(table.windows, count, number, x, y)
-            table.points[count, 0], table.points[count, 1] = centre_x, centre_y
-            table.points[count, 2] = number
+            table.points[count, X], table.points[count, Y] = centre_x, centre_y
+            table.points[count, LEVEL] = number
             table.links[count], table.heads[home] = table.heads[home], count
             count += 1
     return count, used

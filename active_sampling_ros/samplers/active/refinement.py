@@ -1,93 +1,141 @@
-"""Leads: the observations that are worth following, and the windows to follow them with.
+"""What is being refined: the seeds, and the windows around them that are worth their cost.
 
-The constants were chosen on INRIA Person's training images. All are relative: to the pattern, or
-to the cost of a *cold* window, one with none of its features ready.
+A *seed* is an observation that is high enough to lie near a peak, and has no better neighbour.
 """
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from active_sampling_ros.geometry.boxes import Box, intersection
+from active_sampling_ros.geometry.pattern import ResponsePattern
 from active_sampling_ros.geometry.windows import Windows, put
 from active_sampling_ros.runtime.jit import inlined, kernel
-from active_sampling_ros.samplers.active.observations import Floats, Indices, Observations, Table
-from active_sampling_ros.samplers.active.posterior import GOAL, Belief, shortlist
+from active_sampling_ros.samplers.active.observations import (
+    RESPONSE,
+    Floats,
+    Indices,
+    Observations,
+    Table,
+    X,
+    Y,
+)
+from active_sampling_ros.samplers.active.posterior import GaussianProcess, shortlist
+from active_sampling_ros.samplers.active.tuning import Tuning
 from active_sampling_ros.samplers.base import Search
 
-FLOOR = 0.5  # a lead has risen at least this far from the background to the goal
-WORTH = 0.01  # the least probability for which a cold window is scored, at the default budget
-IMPATIENCE = 1.1  # that rises by this factor a round: late rounds cost much and find little
-OVERHEAD = 0.05  # the sampler's own cost for each window
-CHEAP = 0.3  # a window that costs less goes along with its lead's best one,
-RUNNER_UP = 0.2  # if it has at least this share of that one's value
-CLEAR = 0.5  # deviations by which a response is clearly above another, or above the goal
-# On video the next frame looks again, so a window has only a share of its value on a still.
-VIDEO_VALUE = 0.5
-SETTLED_VALUE = 0.1  # if it would only better an object that is already clear
-SHARED_LEADS = 64  # enough to be worth waking another thread
+SHARED_SEEDS = 64  # enough to be worth waking another thread
 
 
-class Leads:
-    """One frame's leads. `generosity` is its budget over the default one."""
+class _Occupancy(NamedTuple):
+    """A coarse map of the frame, with the best clear object that touches each square."""
 
-    def __init__(self, search: Search, seen: Observations, generosity: float) -> None:
-        self._search, self._seen, space = search, seen, search.space
-        self._leads, self._examined = np.empty(0, np.int32), 0
-        self._cold_cost = float(search.cost(space.lattice(0, 1))[0])
-        # A larger budget can afford weaker leads. A much smaller one needs them: on its sparser
-        # lattice, objects show less.
-        self._worth = WORTH * min(1 / generosity, 1, 1.5 * generosity)
-        self._worth /= VIDEO_VALUE if search.carryover else 1
-        self._floor = FLOOR * min(generosity, 1) ** 0.1
-        # A coarse map of the frame, with the best clear object that covers each square.
-        xmin, ymin, xmax, ymax = space.geometry.box
-        box_size = (xmax - xmin, ymax - ymin)
-        square = max(min(box_size) / 2, space.geometry.stride) * float(space.levels[0]["y_scale"])
-        squares = (int(space.height / square) + 1, int(space.width / square) + 1)
-        self._cover = (
-            np.full(squares, -1, np.int32),
-            square,
-            box_size,
-            (1 + 2 * search.overlap) / 3,
+    owners: Indices  # an observation, or -1
+    side: float  # of a square, in image pixels
+    box_size: tuple[float, float]  # of an object, in its level's pixels
+    part_share: float  # a box that shares more of its area with an owner's is a part of that
+
+
+class _Acquisition(NamedTuple):
+    """How windows are valued in one round. The last three are those of `Tuning`."""
+
+    threshold: float
+    cold_cost: float
+    settled_above: float  # a response
+    settled_value: float  # the share of its value that a window keeps beside such a response
+    overhead: float
+    cheap: float
+    runner_up: float
+
+
+class Refinement:
+    """One frame's rounds."""
+
+    def __init__(
+        self, search: Search, seen: Observations, budget_ratio: float, tuning: Tuning
+    ) -> None:
+        self._search, self._seen, self._tuning = search, seen, tuning
+        self._seeds, self._examined = np.empty(0, np.int32), 0
+        self._process: GaussianProcess | None = None
+        self._cold_cost = float(search.cost(search.space.lattice(0, 1))[0])
+        self._occupancy = tuple(_empty_occupancy(search))
+        # A larger budget can afford weaker seeds. A much smaller one needs them: on its sparser
+        # grid, objects show less.
+        lowering = min(1 / budget_ratio, 1, tuning.sparse_threshold * budget_ratio)
+        self._threshold = tuning.acquisition_threshold * lowering
+        self._threshold /= tuning.video_value if search.carryover else 1
+        self._floor = tuning.seed_floor * min(budget_ratio, 1) ** tuning.seed_floor_exponent
+
+    def propose(self, limit: int) -> Windows:
+        """The next round: the most valuable windows around the seeds, best first."""
+        tuning = self._tuning
+        self._process = self._process or self._prior_process()
+        self._update_seeds(self._process)
+        best = self._acquire(self._process)
+        windows, taken = self._seen.admit(best, math.ceil(limit * tuning.round_share))
+        if taken == len(best):
+            self._threshold = min(
+                self._threshold * tuning.threshold_growth, tuning.threshold_ceiling
+            )
+        return windows
+
+    def _prior_process(self) -> GaussianProcess:
+        search = self._search
+        pattern = search.pattern or ResponsePattern.guessed(
+            search.space.geometry, search.tau, self._seen.responses
         )
+        return GaussianProcess.of(pattern, search.tau, self._tuning)
 
-    def best_windows(self, belief: Belief) -> Windows:
-        """The windows worth their cost around the leads, the most valuable first."""
-        search, seen = self._search, self._seen
-        goal, gap = belief.tau + GOAL * belief.deviation, CLEAR * belief.deviation
-        floor = min(belief.background + self._floor * (goal - belief.background), belief.tau)
-        news, self._examined = (self._examined, seen.count), seen.count
-        leads = _refresh(seen.fields, self._cover, self._leads, news, floor, goal + gap, gap)
+    def _update_seeds(self, process: GaussianProcess) -> None:
+        margin = self._tuning.clear_margin * process.deviation
+        floor = process.background + self._floor * (process.goal - process.background)
+        heights = (min(floor, process.tau), process.goal + margin, margin)
+        news, self._examined = (self._examined, self._seen.count), self._seen.count
+        self._seeds = _refresh(self._seen.fields, self._occupancy, self._seeds, news, *heights)
 
-        question = (seen.fields, tuple(belief), leads, self._worth * OVERHEAD)
-        parts = search.workers.share(shortlist, *question, worthwhile=len(leads) > SHARED_LEADS)
+    def _acquire(self, process: GaussianProcess) -> Windows:
+        search, tuning = self._search, self._tuning
+        parts = search.workers.share(
+            shortlist,
+            *(self._seen.fields, tuple(process), self._seeds, self._threshold * tuning.overhead),
+            worthwhile=len(self._seeds) > SHARED_SEEDS,
+        )
         joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         offered, probabilities, owners = joined
         costs = search.cost(offered) if len(offered) else probabilities
-        settled = goal + gap if search.carryover else np.inf
-        self._leads, windows, ranks = _choose(
-            seen.points,
-            offered,
-            probabilities,
-            owners,
-            costs,
-            self._cold_cost,
-            self._worth,
-            settled,
+        clear = process.goal + tuning.clear_margin * process.deviation
+        rules = _Acquisition(
+            threshold=self._threshold,
+            cold_cost=self._cold_cost,
+            settled_above=clear if search.carryover else math.inf,
+            settled_value=tuning.settled_value / tuning.video_value,
+            overhead=tuning.overhead,
+            cheap=tuning.cheap,
+            runner_up=tuning.runner_up,
+        )
+        self._seeds, windows, ranks = _choose(
+            self._seen.points, offered, probabilities, owners, costs, tuple(map(float, rules))
         )
         return windows.take(ranks.argsort(kind="stable"), axis=0)
 
-    def end_round(self) -> None:
-        """Note that all of the last `best_windows` were taken."""
-        self._worth = min(self._worth * IMPATIENCE, 0.5)
+
+def _empty_occupancy(search: Search) -> _Occupancy:
+    space = search.space
+    xmin, ymin, xmax, ymax = space.geometry.box
+    box_size = (xmax - xmin, ymax - ymin)
+    side = max(min(box_size) / 2, space.geometry.stride) * float(space.levels[0]["y_scale"])
+    owners = np.full((int(space.height / side) + 1, int(space.width / side) + 1), -1, np.int32)
+    # A third of the way from what suppression would remove to lying wholly inside.
+    return _Occupancy(owners, side, box_size, search.overlap + (1 - search.overlap) / 3)
 
 
 @inlined
-def _box(table: Table, box_size: tuple[float, float], index: int) -> Any:
+def _box(table: Table, box_size: tuple[float, float], index: int) -> Box:
     level = table.levels[table.windows[index, 0]]
-    x, y = table.points[index, 0], table.points[index, 1]
+    x, y = table.points[index, X], table.points[index, Y]
     half_width, half_height = box_size[0] * level.x_scale / 2, box_size[1] * level.y_scale / 2
     return x - half_width, y - half_height, x + half_width, y + half_height
 
@@ -98,45 +146,44 @@ def _square(position: float, side: float, count: int) -> int:
 
 
 @inlined
-def _paint(table: Table, cover: Any, index: int) -> None:
-    """Let an observation cover the squares that its box touches, unless a better one does."""
-    owners, side, box_size, _ = cover
+def _occupy(table: Table, occupancy: _Occupancy, index: int) -> None:
+    """Let an observation own the squares that its box touches, unless a better one does."""
+    owners, side, box_size, _ = occupancy
     left, top, right, bottom = _box(table, box_size, index)
     rows, columns = owners.shape
     for row in range(_square(top, side, rows), _square(bottom, side, rows) + 1):
         for column in range(_square(left, side, columns), _square(right, side, columns) + 1):
             owner = owners[row, column]
-            if owner < 0 or table.points[owner, 3] < table.points[index, 3]:
+            if owner < 0 or table.points[owner, RESPONSE] < table.points[index, RESPONSE]:
                 owners[row, column] = index
 
 
 @inlined
-def _is_covered(table: Table, cover: Any, index: int, gap: float) -> bool:
+def _is_part(table: Table, occupancy: _Occupancy, index: int, margin: float) -> bool:
     """Whether an observation is a part, such as the legs, of a clearly better object."""
-    owners, side, box_size, share = cover
-    row = _square(table.points[index, 1], side, owners.shape[0])
-    owner = owners[row, _square(table.points[index, 0], side, owners.shape[1])]
-    if owner < 0 or table.points[owner, 3] < table.points[index, 3] + gap:
+    owners, side, box_size, share = occupancy
+    row = _square(table.points[index, Y], side, owners.shape[0])
+    owner = owners[row, _square(table.points[index, X], side, owners.shape[1])]
+    if owner < 0 or table.points[owner, RESPONSE] < table.points[index, RESPONSE] + margin:
         return False
     part, whole = _box(table, box_size, index), _box(table, box_size, owner)
-    width = max(min(part[2], whole[2]) - max(part[0], whole[0]), 0.0)
-    height = max(min(part[3], whole[3]) - max(part[1], whole[1]), 0.0)
-    return width * height > share * (part[2] - part[0]) * (part[3] - part[1])
+    left, top, right, bottom = part
+    return intersection(part, whole) > share * (right - left) * (bottom - top)
 
 
 @kernel
 def _refresh(
-    fields: Any, cover: Any, leads: Indices, news: Any, floor: float, clear: float, gap: float
+    fields: Any, squares: Any, seeds: Indices, news: Any, floor: float, clear: float, margin: float
 ) -> Indices:
-    """`leads` and the range of `news` above `floor`, less those whose box would be suppressed."""
-    table, (start, stop) = Table(*fields), news
+    """`seeds` and the range of `news` above `floor`, less those whose box would be suppressed."""
+    table, occupancy, (start, stop) = Table(*fields), _Occupancy(*squares), news
     for index in range(start, stop):
-        if table.points[index, 3] > clear:
-            _paint(table, cover, index)
-    kept, count = np.empty(len(leads) + stop - start, np.int32), 0
+        if table.points[index, RESPONSE] > clear:
+            _occupy(table, occupancy, index)
+    kept, count = np.empty(len(seeds) + stop - start, np.int32), 0
     for rank in range(len(kept)):
-        index = leads[rank] if rank < len(leads) else start + rank - len(leads)
-        if table.points[index, 3] > floor and not _is_covered(table, cover, index, gap):
+        index = seeds[rank] if rank < len(seeds) else start + rank - len(seeds)
+        if table.points[index, RESPONSE] > floor and not _is_part(table, occupancy, index, margin):
             kept[count] = index
             count += 1
     return kept[:count]
@@ -149,33 +196,32 @@ def _choose(
     probabilities: Floats,
     owners: Indices,
     costs: Floats,
-    cold: float,
-    worth: float,
-    settled: float,
+    numbers: Any,
 ) -> tuple[Indices, Windows, Floats]:
-    """For each lead, its most valuable window, and any cheap ones that come close to it.
+    """For each seed, its most valuable window, and any cheap ones that come close to it.
 
-    Returns the leads that have one worth scoring, the windows, and their values negated.
+    Returns the seeds that have one worth scoring, the windows, and their values negated.
     """
-    leads, chosen = np.empty(len(owners), np.int32), np.empty((len(owners), 3), np.int32)
+    seeds, chosen = np.empty(len(owners), np.int32), np.empty((len(owners), 3), np.int32)
     values, ranks = np.empty(len(owners), np.float32), np.empty(len(owners), np.float32)
-    alive = count = stop = 0
+    rules, alive, count, stop = _Acquisition(*numbers), 0, 0, 0
     while stop < len(owners):
         start = best = stop
-        gain = SETTLED_VALUE / VIDEO_VALUE if points[owners[start], 3] > settled else 1.0
+        gain = rules.settled_value if points[owners[start], RESPONSE] > rules.settled_above else 1.0
         while stop < len(owners) and owners[stop] == owners[start]:
-            values[stop] = gain * probabilities[stop] / (OVERHEAD + costs[stop] / cold)
+            values[stop] = (
+                gain * probabilities[stop] / (rules.overhead + costs[stop] / rules.cold_cost)
+            )
             best = stop if values[stop] > values[best] else best
             stop += 1
-        if values[best] > worth:
-            leads[alive] = owners[best]
+        if values[best] > rules.threshold:
+            seeds[alive] = owners[best]
             alive += 1
             for slot in range(start, stop):
-                is_cheap = costs[slot] < CHEAP * cold
-                if slot == best or (
-                    is_cheap and values[slot] > max(worth, RUNNER_UP * values[best])
-                ):
+                is_cheap = costs[slot] < rules.cheap * rules.cold_cost
+                is_close = values[slot] > max(rules.threshold, rules.runner_up * values[best])
+                if slot == best or (is_cheap and is_close):
                     put(chosen, count, windows[slot, 0], windows[slot, 1], windows[slot, 2])
                     ranks[count] = -values[slot]
                     count += 1
-    return leads[:alive], chosen[:count], ranks[:count]
+    return seeds[:alive], chosen[:count], ranks[:count]

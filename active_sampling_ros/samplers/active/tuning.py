@@ -1,0 +1,71 @@
+"""The constants of `active`, as one record. To try others:
+
+pipeline.sampler = ActiveSampler(Tuning(acquisition_threshold=0.02))
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from active_sampling_ros.errors import require_number
+
+MAX_EVIDENCE, MAX_LEVEL_STEPS = 16, 4  # what the posterior's kernels have room for
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The defaults were chosen on INRIA Person's training images, and those for video on two clips.
+
+    None is particular to a detector. Lengths are in the *widths* of its response pattern, and
+    responses in the pattern's *deviations*. Costs are shares of a *cold* window's, one with none of
+    its features ready. The *budget ratio* is the budget over the default one.
+    """
+
+    # The budget
+    default_share: float = 1 / 12  # of a full scan
+    least_budget: int = 150  # the default on a small frame
+    exploration_share: float = 0.8  # of the budget, at most
+    exploration_exponent: float = 0.3  # of the budget ratio, by which that share falls
+    video_share: float = 1 / 3  # of a still's exploration, in a frame that follows on
+    round_share: float = 1 / 4  # of what is left: the seeds that turn out best need the rest
+
+    # The coarse grid
+    grid_spacing: float = 0.9  # the side of a square of the checkerboard
+    level_spacing: float = 1.8  # between the levels that it lies on
+    size_exponent: float = 1.5  # a window is likelier to hold an object by this power of its size
+    small_level: float = 0.04  # a level with less than this share of the grid gets a second look
+    tile_side: int = 4  # in windows: neighbouring tiles compute the features at their seam twice
+    change_urgency: float = 2.0  # the most frames of waiting that a frame of change counts for
+
+    # Seeds
+    seed_floor: float = 0.5  # a seed has risen at least this far from the background to the goal
+    seed_floor_exponent: float = 0.1  # of the budget ratio: on a sparser grid, objects show less
+    clear_margin: float = 0.5  # by which a response is clearly above another, or above the goal
+
+    # Acquisition: a window's value is its probability of being a peak, over its cost
+    acquisition_threshold: float = 0.01  # the least value that is scored, at the default budget
+    threshold_growth: float = 1.1  # in each round: late rounds cost much and find little
+    threshold_ceiling: float = 0.5  # where that growth ends
+    sparse_threshold: float = 1.5  # times the budget ratio, the most that the threshold keeps
+    overhead: float = 0.05  # the sampler's own cost for each window
+    cheap: float = 0.3  # a window that costs less goes along with its seed's best one,
+    runner_up: float = 0.2  # if it has at least this share of that one's value
+    video_value: float = 0.5  # of a window's value on a still, since the next frame looks again
+    settled_value: float = 0.1  # the same, if it would only better an object that is clear
+
+    # The posterior
+    reach: float = 2.2  # observations further apart say little about each other
+    evidence: int = MAX_EVIDENCE  # the nearest observations, which a prediction rests on
+    level_steps: int = MAX_LEVEL_STEPS  # levels with candidates above a seed, and as many below
+    neighbourhood: float = 1.0  # delta of equation 2
+    goal: float = 0.5  # a peak is worth finding from this far above tau
+    steepness: float = 2.2  # of the logistic curve from a z-score to a probability
+    prior_strength: float = 2.0  # trust in the pattern's deviation, as a number of observations
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            require_number(name, value, 0, 1e6)
+        require_number("evidence", self.evidence, 1, MAX_EVIDENCE, whole=True)
+        require_number("level_steps", self.level_steps, 1, MAX_LEVEL_STEPS, whole=True)
+        require_number("tile_side", self.tile_side, 1, whole=True)
+        require_number("reach", self.reach, 0.1)
