@@ -13,7 +13,7 @@ PACKAGE = "active_sampling_ros"
 
 LABELS_AND_PROGRESS = ["charset-normalizer", "PyYAML", "tqdm"]
 EXTRAS = {
-    "bags": ["rosbags"],
+    "bags": ["apsw", "mcap", "PyYAML", "rosbags", "zstandard"],
     "evaluate": [*LABELS_AND_PROGRESS, "matplotlib"],
     "networks": ["onnx", "onnxruntime"],
     "train": [*LABELS_AND_PROGRESS, "scipy"],
@@ -58,7 +58,7 @@ setup(
         (f"share/{PACKAGE}/launch", glob("launch/*.launch.py")),
     ],
     zip_safe=False,
-    install_requires=["numba>=0.55", "threadpoolctl", *numpy_and_opencv()],
+    install_requires=["numba>=0.55", "pillow>=9", "threadpoolctl", *numpy_and_opencv()],
     extras_require={
         **EXTRAS,
         "all": sorted({requirement for extra in EXTRAS.values() for requirement in extra}),

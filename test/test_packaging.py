@@ -21,6 +21,7 @@ ROSDEP_KEYS = {
     "numba": "python3-numba",
     "llvmlite": "python3-numba",
     "numpy": "python3-numpy",
+    "PIL": "python3-pil",
     "yaml": "python3-yaml",
 }
 

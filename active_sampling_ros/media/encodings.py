@@ -275,8 +275,3 @@ def _converted(samples: np.ndarray, layout: Layout, scaler: Scaler) -> Image:
     if pixels.shape == (1, 1, 3):  # OpenCV 4.5 fails on a single RGB pixel
         return pixels[:, :, ::-1].copy()
     return np.asarray(cv2.cvtColor(pixels, layout.to_bgr), np.uint8)
-
-
-def to_eight_bits(samples: np.ndarray) -> Image:
-    """A still's samples in 8 bits."""
-    return Scaler()(samples)

@@ -1,91 +1,113 @@
 """The size that a compressed picture claims, read before a decoder allocates that much.
 
-OpenCV has no call for this, and its own limit is a gigapixel.
+OpenCV has no call for this, and its own limit is a gigapixel. Pillow reads the header.
 """
 
 from __future__ import annotations
 
-import re
+import io
 import struct
+import warnings
+from collections.abc import Sequence
+
+from PIL import Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
 from active_sampling_ros.errors import InputError
 
-# Like libjpeg, these skip stray bytes between segments, and the markers that have no length.
-_JPEG_SEGMENT = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
-_JPEG_END = re.compile(rb"\xff\xd9")
-_JPEG_FRAME_HEADERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_JPEG_MOST_SEGMENTS = 1024
-_JPEG_PIXELS_PER_BYTE = 8 * 64  # even a blank 8x8 block takes a bit
+MESSAGE_FORMATS = ("JPEG", "PNG", "TIFF")  # what image_transport sends
+FILE_FORMATS = (*MESSAGE_FORMATS, "WEBP", "BMP", "PPM", "JPEG2000", "AVIF", "GIF", "SUN")
 
-_PNG_SIGNATURE_BYTES = 8
-_PNG_CHUNK_FRAMING = 12  # its length, its kind and its checksum
+_MOST_READS = 2**13
+_JPEG_END = b"\xff\xd9"
+_JPEG_PIXELS_PER_BYTE = 8 * 64  # even a blank 8x8 block takes a bit
+_PNG_SIGNATURE_BYTES, _PNG_CHECKSUM_BYTES = 8, 4
 _PNG_MOST_CHUNKS = 2**17  # twice what libpng writes for the largest frame
 
-_TIFF_WIDTHS, _TIFF_HEIGHTS = (256, 322), (257, 323)  # the tags of the picture's, and of a tile's
-_TIFF_INTEGERS = {3: "H", 4: "I"}
+# Many cameras write faulty EXIF, which Pillow remarks on and nothing here reads.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Jpeg|Tiff)ImagePlugin")
 
 
-def claimed_size(data: memoryview) -> tuple[int, int]:
-    """The width and height of a JPEG, PNG or TIFF, or InputError."""
+class _Header(io.BytesIO):
+    """Gives up after many reads: Pillow would take seconds to skip garbage byte by byte."""
+
+    reads = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.reads += 1
+        if self.reads > _MOST_READS:
+            raise OSError("the header does not end")
+        return super().read(size)
+
+
+def claimed_size(
+    data: bytes | memoryview, formats: Sequence[str] = MESSAGE_FORMATS
+) -> tuple[int, int]:
+    """The width and height of a picture in one of Pillow's `formats`, or InputError."""
+    data = bytes(data)
+    name = _format_of(data, formats)
     try:
-        if data[:3] == b"\xff\xd8\xff":
-            return _jpeg_size(data)
-        if data[:16] == b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR":
+        if name == "PNG":
             return _png_size(data)
-        if data[:4] in (b"II*\0", b"MM\0*"):
-            return _tiff_size(data)
-    except struct.error:
-        raise InputError("the compressed frame is cut short in its header") from None
-    raise InputError("the compressed frame is not a JPEG, PNG or TIFF")
+        if name == "JPEG":
+            return _jpeg_size(data)
+        # `Image.open` would apply a limit of its own, and not say what the size is.
+        picture = Image.OPEN[name][0](_Header(data), "")
+        if isinstance(picture, TiffImagePlugin.TiffImageFile):
+            return _tiff_size(picture)
+        return picture.size
+    except InputError:
+        raise
+    except Exception as error:  # Pillow's parsers let almost any kind through
+        raise InputError(f"the {name} header is cut short or corrupt ({error})") from error
 
 
-def _png_size(data: memoryview) -> tuple[int, int]:
+def _format_of(data: bytes, formats: Sequence[str]) -> str:
+    for name in formats:
+        if name not in Image.OPEN:
+            Image.init()  # the rarer formats' plugins
+        accepts = Image.OPEN[name][1] if name in Image.OPEN else None
+        if accepts and accepts(data[:16]) is True:
+            return name
+    raise InputError(f"not an image: it is not a {', '.join(formats[:-1])} or {formats[-1]}")
+
+
+def _png_size(data: bytes) -> tuple[int, int]:
     """Each chunk must be there too: OpenCV allocates whatever length one claims."""
-    position = _PNG_SIGNATURE_BYTES
+    stream = io.BytesIO(data)
+    stream.seek(_PNG_SIGNATURE_BYTES)
+    chunks = PngImagePlugin.PngStream(stream)
     for _ in range(_PNG_MOST_CHUNKS):
-        if position + _PNG_CHUNK_FRAMING > len(data):
+        try:
+            kind, start, length = chunks.read()
+        except (SyntaxError, struct.error):
             break
-        length, kind = struct.unpack_from(">I4s", data, position)
-        position += length + _PNG_CHUNK_FRAMING
-        if kind == b"IEND" and position <= len(data):
-            return struct.unpack_from(">II", data, 16)
+        if start + length + _PNG_CHECKSUM_BYTES > len(data):
+            break
+        if kind == b"IEND":
+            return chunks.im_size
+        if kind == b"IHDR" and not any(chunks.im_size):
+            chunks.call(kind, start, length)
+        stream.seek(start + length + _PNG_CHECKSUM_BYTES)
     raise InputError("the PNG frame is cut short, or the length of a chunk is corrupt")
 
 
-def _jpeg_size(data: memoryview) -> tuple[int, int]:
-    position = 2
-    for _ in range(_JPEG_MOST_SEGMENTS):
-        if not (segment := _JPEG_SEGMENT.search(data, position)):
-            break
-        marker, length = struct.unpack_from(">xBH", data, segment.start())
-        if marker in _JPEG_FRAME_HEADERS:
-            height, width = struct.unpack_from(">3xHH", data, segment.end())
-            _check_jpeg_is_whole(data[segment.end() :], width, height)
-            return width, height
-        position = segment.end() + length
-    raise InputError("the JPEG frame states no size")
-
-
-def _check_jpeg_is_whole(body: memoryview, width: int, height: int) -> None:
-    """libjpeg would fill what is missing with grey."""
-    if width * height > len(body) * _JPEG_PIXELS_PER_BYTE:
+def _jpeg_size(data: bytes) -> tuple[int, int]:
+    """The picture must be whole too: libjpeg would fill what is missing with grey."""
+    header = _Header(data)
+    width, height = JpegImagePlugin.JpegImageFile(header).size
+    if width * height > (body := len(data) - header.tell()) * _JPEG_PIXELS_PER_BYTE:
         raise InputError(
-            f"the JPEG frame claims {width}x{height} pixels, too large for its {len(body)} bytes"
+            f"the JPEG frame claims {width}x{height} pixels, too large for its {body} bytes"
         )
-    if not _JPEG_END.search(body):
+    if data.rfind(_JPEG_END, header.tell()) < 0:
         raise InputError("the JPEG frame is cut short")
+    return width, height
 
 
-def _tiff_size(data: memoryview) -> tuple[int, int]:
-    order = "<" if data[:2] == b"II" else ">"
-    (directory,) = struct.unpack_from(order + "I", data, 4)
-    (count,) = struct.unpack_from(order + "H", data, directory)
-    sides = dict.fromkeys(_TIFF_WIDTHS + _TIFF_HEIGHTS, 0)
-    for entry in range(directory + 2, directory + 2 + 12 * count, 12):
-        tag, kind = struct.unpack_from(order + "HH", data, entry)
-        if tag in sides:
-            if kind not in _TIFF_INTEGERS:
-                raise InputError("the TIFF frame's size is corrupt")
-            (side,) = struct.unpack_from(order + _TIFF_INTEGERS[kind], data, entry + 8)
-            sides[tag] = max(sides[tag], side)
-    return max(sides[tag] for tag in _TIFF_WIDTHS), max(sides[tag] for tag in _TIFF_HEIGHTS)
+def _tiff_size(picture: TiffImagePlugin.TiffImageFile) -> tuple[int, int]:
+    """A tile may be larger than its picture, and is allocated whole."""
+    tags = picture.tag_v2
+    return (
+        max(tags[TiffImagePlugin.IMAGEWIDTH], tags.get(TiffImagePlugin.TILEWIDTH, 0)),
+        max(tags[TiffImagePlugin.IMAGELENGTH], tags.get(TiffImagePlugin.TILELENGTH, 0)),
+    )

@@ -9,8 +9,8 @@ import numpy as np
 
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.geometry.images import Image, check_size
-from active_sampling_ros.media.encodings import to_eight_bits
-from active_sampling_ros.media.headers import claimed_size
+from active_sampling_ros.media.encodings import Scaler
+from active_sampling_ros.media.headers import FILE_FORMATS, claimed_size
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".jp2", ".avif"}
@@ -19,8 +19,6 @@ IMAGE_SUFFIXES = frozenset(
 )
 # What this tool adds to the names of the pictures that it draws. They are never taken for input.
 MARKS = ANNOTATED_MARK, WHY_MARK, PLOT_MARK = ".detections", ".why", ".plot"
-# The formats whose size can be read, and whose end can be checked, before decoding.
-_CHECKED_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
 
 
 def read_image(path: str | Path) -> Image:
@@ -39,15 +37,13 @@ def read_image(path: str | Path) -> Image:
 def _decoded(data: bytes) -> Image:
     if not data:
         raise InputError("the file is empty")
-    if data.startswith(_CHECKED_SIGNATURES):
-        check_size(*claimed_size(memoryview(data)))
+    check_size(*claimed_size(data, FILE_FORMATS))
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     if image is None:
         raise InputError("not an image that OpenCV can read, or a damaged one")
-    check_size(image.shape[1], image.shape[0])
     if image.dtype not in (np.uint8, np.uint16):
         raise InputError(f"its pixels are {image.dtype}; save it with 8 or 16 bits")
-    return to_eight_bits(image)
+    return Scaler()(image)
 
 
 def list_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:

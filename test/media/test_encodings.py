@@ -302,6 +302,7 @@ def test_fuzzed_raw_frames():
     assert 1000 < sum(decoded) < 3000
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tiff"])
 def test_fuzzed_compressed_frames(suffix):
     random = np.random.default_rng(2)

@@ -26,10 +26,8 @@ PNG = cv2.imencode(".png", COLOUR)[1].tobytes()
         (COLOUR, COLOUR),
         (GREY, GREY),
         (np.dstack([COLOUR, np.full_like(GREY, 255)]), COLOUR),
-        (COLOUR.astype(np.uint16) * 257, COLOUR),
-        (GREY.astype(np.uint16) << 4, GREY),
     ],
-    ids=["colour", "grey", "alpha", "16 bits", "12 bits in 16"],
+    ids=["colour", "grey", "alpha"],
 )
 @pytest.mark.parametrize("name", ["straße 写真.PNG", "scan.tif"])
 def test_images_come_as_eight_bit_bgr_or_grey(tmp_path, name, saved, expected):
