@@ -243,7 +243,7 @@ def _from_planes(message: Any, layout: Layout) -> Image:
     data = np.frombuffer(message.data, np.uint8)
     # A buffer of just an aligned height has spare rows after each plane, and not only at the end.
     rows = len(data) / (step * (1 + layout.colour_plane))
-    if rows not in (height + -height % alignment for alignment in _ROW_ALIGNMENTS):
+    if rows not in [height + -height % alignment for alignment in _ROW_ALIGNMENTS]:
         rows = height
     across, down = layout.block
     brightness = np.ndarray((height, width), np.uint8, data, strides=(step, 1))
