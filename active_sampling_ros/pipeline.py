@@ -124,6 +124,7 @@ class Pipeline:
             budget=budget,
             cut_short=cut_short,
             trace=trace,
+            known_labels=self._labels,
         )
         self._deadline.finished()
         return found

@@ -24,3 +24,4 @@ class Found:
     budget: int  # how many it might have
     cut_short: bool  # whether the deadline ended the search
     trace: Trace = field(repr=False)
+    known_labels: tuple[str, ...] = field(default=(), repr=False)  # all that the detector can name

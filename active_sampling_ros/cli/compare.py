@@ -18,7 +18,6 @@ from active_sampling_ros.cli.evaluate import chosen_labels
 from active_sampling_ros.cli.frames import FrameReader, add_frame_options
 from active_sampling_ros.evaluation import comparison
 from active_sampling_ros.evaluation.comparison import Comparison, budget_name
-from active_sampling_ros.evaluation.metrics import count_objects
 from active_sampling_ros.evaluation.plots import require_plotting
 from active_sampling_ros.media import open_source
 from active_sampling_ros.media.outputs import prepare_folder
@@ -73,7 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the folder for the table and plots (default: a new one, comparison or comparison-N)",
     )
     add_frame_options(parser, f"{UNLABELLED_FRAMES} with no labels, else all; 0 is all")
-    options.add_labels(parser, required=False)
+    options.add_labels(parser, default="none")
     options.add_matching(parser)
     options.add_settings(parser, without=("sampler", "budget"))
 
@@ -81,7 +80,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     require_plotting()
     source = open_source(arguments.input, arguments.topic)
-    detector = Pipeline(**options.chosen_settings(arguments)).detector
+    pipeline = Pipeline(**options.chosen_settings(arguments))
+    detector = pipeline.detector
     frames = arguments.frames
     if frames is None and not arguments.labels:
         frames = UNLABELLED_FRAMES
@@ -93,9 +93,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise InputError(
                 f"{source.path}: labels go with a folder of images, such as its frames"
             )
-        labelled = chosen_labels(arguments.input, arguments, detector.label)
+        labelled = chosen_labels(arguments.input, arguments, pipeline)
         labelled = labelled.subset(reader.chosen(len(labelled)))
-        count_objects(labelled)
         images, expected = (image.read() for image in labelled), len(labelled)
     else:
         labelled, expected = None, reader.expected(source) or frames

@@ -8,7 +8,10 @@ from typing import Any
 from active_sampling_ros.declarations import Declaration
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation.matching import ByDistance, ByOverlap
+from active_sampling_ros.media.sources import USUAL_FPS
 from active_sampling_ros.settings import DECLARATIONS
+
+IMAGES_HELP = "a folder of images, the top folder of an export, or a data.yaml"
 
 
 def add_settings(
@@ -40,14 +43,24 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
 
 
-def add_labels(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+def add_fps(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--fps",
+        type=_rate,
+        default=USUAL_FPS,
+        metavar="N",
+        help=f"frames a second of images that are a sequence (default: {USUAL_FPS:g})",
+    )
+
+
+def add_labels(parser: argparse.ArgumentParser, default: str = "those in IMAGES") -> None:
     """Add --labels, --label and --classes, for `load_labels` and `select`."""
     group = parser.add_argument_group("labels")
     group.add_argument(
         "--labels",
-        required=required,
         metavar="FILE|DIR",
-        help="a CSV or COCO file, or a folder of YOLO or Pascal VOC files",
+        help="a CSV, COCO, CVAT, MOT or data.yaml file, or a folder of these or of YOLO, Pascal VOC"
+        f" or labelme files (default: {default})",
     )
     group.add_argument("--label", metavar="NAME", help="the class to use, if there are several")
     group.add_argument(
@@ -73,7 +86,7 @@ def add_matching(parser: argparse.ArgumentParser) -> None:
         "--aspect",
         type=number,
         help="first set each box's width to this share of its height; 0 leaves it "
-        "(default: 0.41 for people, else 0)",
+        "(default: 0.41 for people alone, else 0)",
     )
 
 
@@ -91,6 +104,12 @@ def number(text: str) -> float:
         return float(Fraction(text)) if "/" in text else float(text)
     except (ValueError, ArithmeticError):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number, as 0.25 or 1/4 is") from None
+
+
+def _rate(text: str) -> float:
+    if not 0.001 <= number(text) <= 1000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not from 0.001 to 1000")
+    return number(text)
 
 
 def count(text: str) -> int:

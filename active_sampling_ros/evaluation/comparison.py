@@ -9,15 +9,20 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from active_sampling_ros.detectors.contract import Detector
 from active_sampling_ros.errors import InputError, require_number
 from active_sampling_ros.evaluation import plots
+from active_sampling_ros.evaluation.classes import pooled, score_classes, sole_label
 from active_sampling_ros.evaluation.labels import Label, LabelledImage, LabelledSet
 from active_sampling_ros.evaluation.matching import Rule, matching_rule
-from active_sampling_ros.evaluation.metrics import Accuracy, score
+from active_sampling_ros.evaluation.metrics import Accuracy
+from active_sampling_ros.evaluation.misfit import misfit
 from active_sampling_ros.evaluation.runs import Run, sweep
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.media.images import PLOT_MARK
+from active_sampling_ros.runtime.files import replacing
 from active_sampling_ros.settings import DECLARATIONS, Settings
 
 ALL_SAMPLERS = next(setting.choices for setting in DECLARATIONS if setting.name == "sampler")
@@ -26,6 +31,10 @@ BUDGETS = (1 / 100, 1 / 50, 1 / 30, 1 / 14, 1 / 7, 1 / 3)
 FULL_SCAN = {"sampler": "sliding", "budget": 1.0, "deadline_ms": 0.0}
 LABELLED_TOLERANCE = 0.01
 UNLABELLED_TOLERANCE = 0.05
+DEFAULT = {"sampler": Settings.sampler, "budget": Settings.budget}
+# What makes another choice clearly better than the default.
+LEAST_TIME_SAVED = 0.2
+LEAST_ACCURACY_GAINED = 0.01
 FILES = ("comparison.csv", *(f"{name}{PLOT_MARK}.png" for name in ("det", "budget", "time")))
 
 
@@ -62,7 +71,24 @@ class Comparison:
         )
 
     @property
+    def default(self) -> Outcome | None:
+        """The outcome of the default sampler and budget, if they were tried."""
+        return next(
+            (x for x in self.outcomes if DEFAULT.items() <= vars(x.run.settings).items()), None
+        )
+
+    @property
     def recommended(self) -> Outcome:
+        """The default, unless the fastest choice that is enough is clearly better."""
+        best, default = self._fastest_that_is_enough(), self.default
+        if default is None or _is_clearly_faster(best.run, default.run):
+            return best
+        gained = max(best.figures[name] - default.figures[name] for name in self.deciding_figures)
+        if not self.is_enough(default) and gained > min(LEAST_ACCURACY_GAINED, self.tolerance):
+            return best
+        return default
+
+    def _fastest_that_is_enough(self) -> Outcome:
         """Of each sampler's cheapest outcome that is enough, the fastest. It may be the full scan.
 
         Windows decide within a sampler, since the times of neighbouring budgets differ by chance.
@@ -88,7 +114,7 @@ class Comparison:
         """Write FILES into an existing folder."""
         table, det, by_budget, by_time = (folder / name for name in FILES)
         rows = self.rows()
-        with table.open("w", newline="") as file:
+        with replacing(table) as draft, draft.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
             writer.writerows(rows)
@@ -125,12 +151,19 @@ class Comparison:
         }
 
 
+def _is_clearly_faster(run: Run, other: Run) -> bool:
+    """Whether it saves a good share of the time, and more than a few slow frames explain."""
+    saved = np.subtract(other.milliseconds, run.milliseconds)
+    chance = 2 * saved.std() / np.sqrt(len(saved))
+    return bool(saved.mean() > max(LEAST_TIME_SAVED * np.mean(other.milliseconds), chance))
+
+
 def plan(
     samplers: Sequence[str] = SAMPLERS, budgets: Sequence[float] | None = None
 ) -> list[dict[str, Any]]:
-    """The trials of a sweep, the full scan first. No `budgets` means BUDGETS and the default."""
+    """The trials of a sweep, the full scan first. The default sampler also gets its own budget."""
     pairs = [(name, budget) for name in samplers for budget in sorted(budgets or BUDGETS)]
-    if not budgets and Settings.sampler in samplers:
+    if Settings.sampler in samplers:
         pairs.insert(0, (Settings.sampler, 0.0))
     trials = [{"sampler": name, "budget": budget} for name, budget in dict.fromkeys(pairs)]
     repeats = [{"sampler": "sliding", "budget": budget} for budget in (0, 1)]
@@ -142,6 +175,7 @@ def compare(
     detector: Detector,
     labelled: LabelledSet | None = None,
     *,
+    times: Iterable[float | None] | None = None,
     trials: Sequence[dict[str, Any]] | None = None,
     matching: dict[str, Any] | None = None,
     tolerance: float | None = None,
@@ -151,6 +185,7 @@ def compare(
     """Run the `trials` of a `plan` over `images`, and score them.
 
     The truth is `labelled`, with one entry for each image, or else what the full scan reports.
+    Several classes make one curve. `times` are the images', in seconds.
     `matching` holds keywords for `matching_rule`, and `settings` those for `Pipeline`.
     """
     has_labels = labelled is not None
@@ -158,31 +193,34 @@ def compare(
         tolerance = LABELLED_TOLERANCE if has_labels else UNLABELLED_TOLERANCE
     require_number("tolerance", tolerance, 0, 1)
     threshold = Settings().changed(**settings).threshold
-    runs = sweep(images, trials or plan(), detector, on_frame=on_frame, **settings)
+    runs = sweep(images, trials or plan(), detector, times=times, on_frame=on_frame, **settings)
     if not runs[0].detections:
         raise InputError("there are no frames to compare on")
     if labelled is None:
-        labelled = as_truth(runs[0], threshold, detector.label)
-    rule = matching_rule(labelled, detector_label=detector.label, **matching or {})
+        labelled = as_truth(runs[0], threshold)
+    rule = matching_rule(labelled, detector_label=sole_label(detector), **matching or {})
     outcomes = []
     for run in runs:
-        accuracy = score(labelled, run.detections, rule)
+        accuracy = pooled(score_classes(labelled, run.detections, rule).values())
         name = f"{run.settings.sampler}, {budget_name(run.settings.budget)}"
         name = "full scan" if run is runs[0] else name
         outcomes.append(Outcome(name, run, accuracy, run.figures(accuracy, threshold)))
     if not outcomes[0].accuracy.recall.any():
-        raise InputError("even the full scan finds none of the labelled objects")
+        causes = misfit(labelled, outcomes[0].accuracy) or ""
+        raise InputError(f"even the full scan finds none of the labelled objects. {causes}")
     return Comparison(outcomes[0], outcomes[1:], rule, has_labels, tolerance)
 
 
-def as_truth(run: Run, threshold: float, name: str) -> LabelledSet:
+def as_truth(run: Run, threshold: float) -> LabelledSet:
     """A run's boxes as labels. Those below `threshold` are neither right nor wrong to find."""
     images = [
         LabelledImage(
             Path(f"frame {index}"),
             tuple(
                 Label(name, tuple(box), ignore=bool(value < threshold))
-                for box, value in zip(found.boxes.tolist(), found.scores, strict=True)
+                for box, value, name in zip(
+                    found.boxes.tolist(), found.scores, found.labels, strict=True
+                )
             ),
         )
         for index, found in enumerate(run.detections)

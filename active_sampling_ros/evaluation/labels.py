@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.media.images import read_image
+from active_sampling_ros.media.encodings import Scaler
+from active_sampling_ros.media.images import is_turned, read_image
 
 NO_TRACK = -1
+PEOPLE = frozenset({"person", "people", "pedestrian", "human"})
 MOST_OVERHANG = 2  # how far a box may reach past an edge, in the image's longer sides
 
 
@@ -23,6 +26,18 @@ def folded(name: str) -> str:
     with suppress(UnicodeError):
         name = name.encode(errors="surrogateescape").decode()
     return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def same_class(name: str, classes: Collection[str]) -> str | None:
+    """The one of `classes` that `name` means, if there is just one."""
+
+    def meaning(text: str) -> str:
+        return "person" if folded(text) in PEOPLE else re.sub(r"[ _-]", "", folded(text))
+
+    for key in (str, folded, meaning):
+        if len(alike := [other for other in classes if key(other) == key(name)]) == 1:
+            return alike[0]
+    return None
 
 
 @dataclass(frozen=True)
@@ -75,9 +90,9 @@ class LabelledImage:
     def crowd(self) -> np.ndarray:
         return np.array([label.crowd for label in self.labels], bool)
 
-    def read(self) -> np.ndarray:
+    def read(self, scaler: Scaler | None = None) -> np.ndarray:
         """The pixels, once it is clear that the labels were made for an image of this size."""
-        image = read_image(self.path)
+        image = read_image(self.path, scaler)
         height, width = image.shape[:2]
         stated_width, stated_height = self.stated_size or (width, height)
         if (stated_width, stated_height) != (width, height):
@@ -94,6 +109,7 @@ class LabelledImage:
                 raise InputError(
                     f"{label.origin}: the label {problem} {self.path.name}, "
                     f"which is {width}x{height}"
+                    + (" once it is turned by its EXIF tag" if is_turned(self.path) else "")
                 )
         return image
 
@@ -105,6 +121,10 @@ class LabelledSet:
     images: Sequence[LabelledImage]
     points_only: bool = False
     """Whether the labels are points and not boxes."""
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """The first bad label of each class that has one. It is an error once that class is used."""
+    notes: Sequence[str] = ()
+    """What the reader assumed or passed over, for the user to check."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -115,7 +135,7 @@ class LabelledSet:
     @property
     def classes(self) -> list[str]:
         """The names that occur, sorted."""
-        return sorted({name for image in self for name in image.names})
+        return sorted({name for image in self for name in image.names} | set(self.faults))
 
     def subset(self, indices: Sequence[int] | np.ndarray) -> LabelledSet:
         """The same set with these images only."""
@@ -124,19 +144,36 @@ class LabelledSet:
     def select(self, label: str | None = None, *, prefer: str = "") -> LabelledSet:
         """Keep one class: `label`, or else the only one, or else `prefer` (a detector's own)."""
         classes = self.classes
-        if not classes:
-            return self
-        if label is None and len(classes) == 1:
-            return self
-        wanted = folded(prefer if label is None else label)
-        if wanted not in map(folded, classes):
+        if not classes or (label is None and len(classes) == 1):
+            return self.only(classes)
+        if not (name := same_class(prefer if label is None else label, classes)):
             problem = "there are several classes" if label is None else f"no label is {label!r}"
             raise InputError(f"{problem}; choose one with --label: {', '.join(classes)}")
+        return self.only([name])
+
+    def only(self, names: Collection[str]) -> LabelledSet:
+        """Keep these classes, or raise InputError if a label of theirs is faulty."""
+        for name in names:
+            if name in self.faults:
+                raise InputError(self.faults[name])
         images = [
-            replace(image, labels=tuple(x for x in image.labels if folded(x.name) == wanted))
+            replace(image, labels=tuple(x for x in image.labels if x.name in names))
             for image in self
         ]
+        return replace(self, images=images, faults={})
+
+    def renamed(self, name: str) -> LabelledSet:
+        """The same objects, all of the class `name`."""
+        images = [
+            replace(image, labels=tuple(replace(x, name=name) for x in image.labels))
+            for image in self.only(self.classes)
+        ]
         return replace(self, images=images)
+
+    def frames(self, as_sequence: bool = False) -> Iterator[np.ndarray]:
+        """Each image's pixels. The 16-bit frames of a sequence are scaled alike."""
+        scaler = Scaler() if as_sequence else None
+        return (image.read(scaler) for image in self)
 
 
 def centres(boxes: np.ndarray) -> np.ndarray:

@@ -6,10 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.evaluation.labels import LabelledImage, LabelledSet, centres, folded
+from active_sampling_ros.evaluation.labels import (
+    PEOPLE,
+    LabelledImage,
+    LabelledSet,
+    centres,
+    folded,
+)
 from active_sampling_ros.geometry.boxes import areas, ious, shared_areas
 
-PEOPLE = frozenset({"person", "people", "pedestrian", "human"})
 PERSON_ASPECT = 0.41
 RADIUS_PER_OBJECT_LENGTH = 0.4
 RADIUS_PER_IMAGE_DIAGONAL = 0.01
@@ -92,6 +97,7 @@ def matching_rule(
 
     Points are matched by distance, and so are boxes given `points` or a `radius`. Otherwise it is
     overlap, with the people's `aspect` if the labels or the detector say that these are people.
+    Several classes are matched alike, by their own widths.
     """
     if radius is not None:
         return ByDistance(radius)
@@ -99,7 +105,7 @@ def matching_rule(
         return ByDistance(default_radius(labelled))
     if aspect is None:
         people = any(folded(name) in PEOPLE for name in [*labelled.classes, detector_label])
-        aspect = PERSON_ASPECT if people else 0.0
+        aspect = PERSON_ASPECT if people and len(labelled.classes) <= 1 else 0.0
     return ByOverlap(iou, aspect)
 
 

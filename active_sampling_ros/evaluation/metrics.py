@@ -1,20 +1,20 @@
 """Detection rate, miss rate and average precision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.evaluation.labels import LabelledSet
+from active_sampling_ros.evaluation.labels import LabelledSet, same_class
 from active_sampling_ros.evaluation.matching import IGNORED, Rule, match, matching_rule
 
 MISS_RATE_SAMPLES = np.logspace(-2, 0, 9)
 
 
 class HasBoxes(Protocol):
-    """What is scored of one image's result. `Found` has it."""
+    """What is scored of one image's result. `Found` has it, and `labels` for the boxes too."""
 
     @property
     def boxes(self) -> np.ndarray: ...
@@ -23,11 +23,20 @@ class HasBoxes(Protocol):
     def scores(self) -> np.ndarray: ...
 
 
-class Detections(NamedTuple):
-    """(N, 4) boxes and their (N,) scores."""
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """(N, 4) boxes and their (N,) scores, as which it also unpacks.
+
+    A detector of many classes gives each box's label too, and the labels that it knows.
+    """
 
     boxes: np.ndarray
     scores: np.ndarray
+    labels: Sequence[str] = ()
+    known_labels: Sequence[str] = ()
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter((self.boxes, self.scores))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +92,24 @@ class Accuracy:
         kept = self.thresholds >= threshold
         return float(self.recall[kept].max(initial=0.0)), float(self.fppi[kept].max(initial=0.0))
 
+    def figures(self, threshold: float) -> dict[str, float]:
+        """The figures under their names in the tool's JSON."""
+        recall, fppi = self.at_threshold(threshold)
+        curves = {"dr": self.dr, "mr": self.mr, "ap": self.ap}
+        return {**curves, "recall_at_threshold": recall, "fppi_at_threshold": fppi}
+
 
 def score(labelled: LabelledSet, found: Sequence[HasBoxes], rule: Rule | None = None) -> Accuracy:
-    """Score one result for each image. The default `rule` is `matching_rule(labelled)`."""
+    """Score one result for each image, against one class of labels.
+
+    Of a detector with many classes, only that class's boxes count. The default `rule` is
+    `matching_rule(labelled)`.
+    """
     if len(found) != len(labelled):
         raise InputError(f"{len(found)} results for {len(labelled)} images")
     objects = count_objects(labelled)
     rule = rule or matching_rule(labelled)
+    found = _of_class(labelled.classes[0], found)
     outcomes = np.concatenate(
         [match(f.boxes, f.scores, truth, rule) for f, truth in zip(found, labelled, strict=True)]
     )
@@ -105,6 +125,32 @@ def score(labelled: LabelledSet, found: Sequence[HasBoxes], rule: Rule | None = 
         images=len(labelled),
         objects=objects,
     )
+
+
+def known_labels(found: Sequence[HasBoxes]) -> Sequence[str]:
+    """The classes of the detector that gave these results, as far as they tell."""
+    stated = getattr(found[0], "known_labels", ()) if found else ()
+    return stated or sorted({label for each in found for label in _labels(each)})
+
+
+def _labels(found: HasBoxes) -> Sequence[str]:
+    return getattr(found, "labels", ())
+
+
+def _of_class(name: str, found: Sequence[HasBoxes]) -> Sequence[HasBoxes]:
+    """The boxes that claim to be a `name`. Those of a one-class detector do, whatever it says."""
+    if len(known := known_labels(found)) <= 1:
+        return found
+    if not (own := same_class(name, known)):
+        raise InputError(
+            f"the labels are of {name!r}, which is not one of the detector's classes"
+            f" ({', '.join(known)}); give them its name with `renamed`"
+        )
+    rows = [[row for row, label in enumerate(_labels(each)) if label == own] for each in found]
+    return [
+        Detections(np.asarray(each.boxes)[kept], np.asarray(each.scores)[kept])
+        for each, kept in zip(found, rows, strict=True)
+    ]
 
 
 def count_objects(labelled: LabelledSet) -> int:

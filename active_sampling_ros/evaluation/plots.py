@@ -11,6 +11,7 @@ import numpy as np
 
 from active_sampling_ros.evaluation.metrics import Accuracy
 from active_sampling_ros.runtime.extras import require
+from active_sampling_ros.runtime.files import replacing
 
 Series = Mapping[str, tuple[Sequence[float], Sequence[float]]]  # name: x values, y values
 
@@ -81,7 +82,8 @@ def _axes(path: str | Path, x_name: str, y_name: str, title: str) -> Iterator[An
     axes.grid(alpha=0.3)
     yield axes
     axes.legend(fontsize="small")
-    figure.savefig(path)
+    with replacing(Path(path)) as draft:
+        figure.savefig(draft)
 
 
 def _draw_series(axes: Any, series: Series) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import time
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.settings import Settings
 
 CHUNK_BYTES = 64 * 2**20
+
+Timed = tuple[Image, float | None]
 
 
 @dataclass(eq=False)
@@ -43,15 +46,10 @@ class Run:
 
     def figures(self, accuracy: Accuracy, threshold: float) -> dict[str, Any]:
         """What the tool reports of this run. Counts and times are for one frame."""
-        recall, fppi = accuracy.at_threshold(threshold)
         return {
             "sampler": self.settings.sampler,
             "budget": self.settings.budget,
-            "dr": accuracy.dr,
-            "mr": accuracy.mr,
-            "ap": accuracy.ap,
-            "recall_at_threshold": recall,
-            "fppi_at_threshold": fppi,
+            **accuracy.figures(threshold),
             "windows": float(np.mean(self.windows)),
             "share_of_full_scan": self.share,
             "positive_windows": float(np.mean(self.positive_windows)),
@@ -60,12 +58,14 @@ class Run:
             "cut_short": float(np.mean(self.cut_short)),
         }
 
-    def record(self, pipeline: Pipeline, image: Image) -> None:
+    def record(self, pipeline: Pipeline, image: Image, time: float | None = None) -> None:
         """Search one more frame, timed from the decoded array to the final boxes."""
-        start = time.perf_counter()
-        found = pipeline.detect(image)
-        self.milliseconds.append(1000 * (time.perf_counter() - start))
-        self.detections.append(Detections(found.boxes, found.scores))
+        start = perf_counter()
+        found = pipeline.detect(image, time=time)
+        self.milliseconds.append(1000 * (perf_counter() - start))
+        self.detections.append(
+            Detections(found.boxes, found.scores, found.labels, found.known_labels)
+        )
         self.budgets.append(found.budget)
         self.windows.append(found.windows)
         self.positive_windows.append(int(np.count_nonzero(found.trace.responses > 0)))
@@ -78,12 +78,14 @@ def sweep(
     trials: Sequence[dict[str, Any]],
     detector: Detector,
     *,
+    times: Iterable[float | None] | None = None,
     on_frame: Callable[[], Any] = lambda: None,
     **settings: Any,
 ) -> list[Run]:
     """Run a warm pipeline for each trial over `images`, in order, reporting every peak.
 
     A trial is the settings in which it differs from `settings`, such as its sampler and budget.
+    `times` says when each image was taken, in seconds.
     Each image is decoded once, and the trials take turns over a few at a time, so that memory is
     bounded and a machine that slows down does so for all of them.
     """
@@ -91,18 +93,20 @@ def sweep(
     for pipeline in pipelines:
         pipeline.warm_up()
     runs = [Run(pipeline.settings) for pipeline in pipelines]
-    for chunk in _chunks(images):
+    for chunk in _chunks(
+        zip(images, itertools.repeat(None) if times is None else times, strict=False)
+    ):
         for pipeline, run in zip(pipelines, runs, strict=True):
-            for image in chunk:
-                run.record(pipeline, image)
+            for image, time in chunk:
+                run.record(pipeline, image, time)
                 on_frame()
     return runs
 
 
-def _chunks(images: Iterable[Image]) -> Iterator[list[Image]]:
+def _chunks(frames: Iterable[Timed]) -> Iterator[list[Timed]]:
     chunk, size = [], 0
-    for image in images:
-        chunk.append(image)
+    for image, time in frames:
+        chunk.append((image, time))
         size += image.nbytes
         if size >= CHUNK_BYTES:
             yield chunk

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL.Image
 
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.geometry.images import Image, check_size
@@ -19,13 +20,17 @@ IMAGE_SUFFIXES = frozenset(
 )
 # What this tool adds to the names of the pictures that it draws. They are never taken for input.
 MARKS = ANNOTATED_MARK, WHY_MARK, PLOT_MARK = ".detections", ".why", ".plot"
+_EXIF_ORIENTATION = 0x112
 
 
-def read_image(path: str | Path) -> Image:
-    """Read uint8 BGR (H, W, 3) or grey (H, W): upright by its EXIF tag, and without alpha."""
+def read_image(path: str | Path, scaler: Scaler | None = None) -> Image:
+    """Read uint8 BGR (H, W, 3) or grey (H, W): upright by its EXIF tag, and without alpha.
+
+    The 16-bit frames of one sequence share a `scaler`.
+    """
     try:
         # cv2.imread cannot open every non-ASCII path, and does not say why it failed.
-        return _decoded(Path(path).read_bytes())
+        return (scaler or Scaler())(_decoded(Path(path).read_bytes()))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except cv2.error as error:
@@ -34,7 +39,7 @@ def read_image(path: str | Path) -> Image:
         raise InputError(f"{path}: {error}") from error
 
 
-def _decoded(data: bytes) -> Image:
+def _decoded(data: bytes) -> np.ndarray:
     if not data:
         raise InputError("the file is empty")
     check_size(*claimed_size(data, FILE_FORMATS))
@@ -43,7 +48,16 @@ def _decoded(data: bytes) -> Image:
         raise InputError("not an image that OpenCV can read, or a damaged one")
     if image.dtype not in (np.uint8, np.uint16):
         raise InputError(f"its pixels are {image.dtype}; save it with 8 or 16 bits")
-    return Scaler()(image)
+    return image
+
+
+def is_turned(path: Path) -> bool:
+    """Whether an image, which has been read before, is shown otherwise than it is stored."""
+    try:
+        with PIL.Image.open(path) as picture:
+            return picture.getexif().get(_EXIF_ORIENTATION, 1) > 1
+    except (OSError, ValueError, TypeError, SyntaxError):
+        return False
 
 
 def list_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
@@ -67,7 +81,7 @@ def list_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
         folders[:] = [x for x in sorted(folders) if x[0] != "." and is_new(Path(parent, x))]
         paths = (Path(parent, name) for name in names if name[0] != ".")
         files += [path for path in paths if path.suffix.lower() in suffixes]
-    return sorted(files, key=_natural_order)
+    return sorted(files, key=natural_order)
 
 
 def list_images(path: str | Path) -> list[Path]:
@@ -80,13 +94,11 @@ def list_images(path: str | Path) -> list[Path]:
     files = list_files(path, IMAGE_SUFFIXES)
     images = [file for file in files if not file.stem.endswith(MARKS)]
     if not images:
-        raise InputError(
-            f"{path}: no images in this folder (a video, or the file of a bag that has no"
-            " metadata.yaml, is named by itself)"
-        )
+        raise InputError(f"{path}: no images in this folder (a video or a bag is named by itself)")
     return images
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], Path]:
+def natural_order(path: Path) -> tuple[list[str | int], Path]:
+    """A key that sorts frame2 before frame10."""
     pieces = re.split(r"([0-9]+)", path.as_posix())
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], path

@@ -162,7 +162,7 @@ def test_compare_recommends_a_budget_that_is_enough(tool, truth):
     result = json.loads(tool(f"{line} --json").out)
     full, *runs = result["runs"]
     assert full["share_of_full_scan"] == 1 and full["enough"]
-    assert len(runs) == 4 and not any(run["enough"] for run in runs if run["budget"] == 2)
+    assert len(runs) == 5 and not any(run["enough"] for run in runs if run["budget"] == 2)
     assert result["recommended"]["enough"] and result["recommended"]["ms"] <= full["ms"]
     table, *plots = result["files"]
     with open(table) as file:

@@ -13,14 +13,14 @@ from active_sampling_ros.media.images import list_files
 
 
 def load_labels(
-    images: str | Path, labels: str | Path, *, classes: str | Path | None = None
+    images: str | Path, labels: str | Path | None = None, *, classes: str | Path | None = None
 ) -> LabelledSet:
     """Read the labels of a folder of images. An image that they do not mention has no objects.
 
     `labels` is a CSV or COCO file, or a folder of YOLO or Pascal VOC files. `classes` is YOLO's
     class list; by default it is looked for beside the labels and up to two folders above.
     """
-    collector = Collector(Path(images))
+    collector, labels = Collector(Path(images)), labels or images
     files = _label_files(Path(labels), collector)
     root = Path(labels) if Path(labels).is_dir() else Path(labels).parent
     kind = files[0].suffix.lower()
