@@ -11,9 +11,8 @@ DR, MR and AP cover every score. --threshold only chooses the operating point th
 import argparse
 import itertools
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any
-
-import numpy as np
 
 from active_sampling_ros import InputError, Pipeline, Settings
 from active_sampling_ros.cli import options
@@ -61,14 +60,14 @@ def run(arguments: argparse.Namespace) -> None:
     if warning := misfit(labelled, together):
         report(warning)
 
-    classes = [
+    classes: list[dict[str, Any]] = [
         {"label": name, "objects": accuracy.objects, **accuracy.figures(settings.threshold)}
         for name, accuracy in accuracies.items()
     ]
     figures = result.figures(together, settings.threshold)
     if len(classes) > 1:
         for name in together.figures(settings.threshold):
-            figures[name] = float(np.mean([each[name] for each in classes]))
+            figures[name] = fmean(each[name] for each in classes)
         figures["classes"] = classes
     if arguments.json:
         label = classes[0]["label"] if len(classes) == 1 else None

@@ -1,8 +1,8 @@
 """Detection rate, miss rate and average precision."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,20 +23,20 @@ class HasBoxes(Protocol):
     def scores(self) -> np.ndarray: ...
 
 
-@dataclass(frozen=True, eq=False)
-class Detections:
-    """(N, 4) boxes and their (N,) scores, as which it also unpacks.
-
-    A detector of many classes gives each box's label too, and the labels that it knows.
-    """
+class Detections(NamedTuple):
+    """(N, 4) boxes of one class, and their (N,) scores."""
 
     boxes: np.ndarray
     scores: np.ndarray
-    labels: Sequence[str] = ()
-    known_labels: Sequence[str] = ()
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return iter((self.boxes, self.scores))
+
+class ClassDetections(NamedTuple):
+    """The same from a detector of many classes, with each box's label and all that it knows."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: Sequence[str]
+    known_labels: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)

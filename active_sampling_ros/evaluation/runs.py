@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from active_sampling_ros.detectors.contract import Detector
-from active_sampling_ros.evaluation.metrics import Accuracy, Detections
+from active_sampling_ros.evaluation.metrics import Accuracy, ClassDetections
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.settings import Settings
@@ -26,7 +26,7 @@ class Run:
     """One pipeline's results. Each list has an entry for each frame."""
 
     settings: Settings
-    detections: list[Detections] = field(default_factory=list)
+    detections: list[ClassDetections] = field(default_factory=list)
     budgets: list[int] = field(default_factory=list)  # in windows
     windows: list[int] = field(default_factory=list)
     positive_windows: list[int] = field(default_factory=list)  # with a raw response above 0
@@ -64,7 +64,7 @@ class Run:
         found = pipeline.detect(image, time=time)
         self.milliseconds.append(1000 * (perf_counter() - start))
         self.detections.append(
-            Detections(found.boxes, found.scores, found.labels, found.known_labels)
+            ClassDetections(found.boxes, found.scores, found.labels, found.known_labels)
         )
         self.budgets.append(found.budget)
         self.windows.append(found.windows)

@@ -7,7 +7,7 @@ import pytest
 
 from active_sampling_ros import InputError
 from active_sampling_ros.evaluation import (
-    Detections,
+    ClassDetections,
     LabelledImage,
     LabelledSet,
     labels_to_score,
@@ -28,7 +28,7 @@ def truth(*pairs):
 
 def found(*rows, known=KNOWN):
     names, boxes, scores = zip(*rows, strict=True)
-    return [Detections(np.array(boxes, float), np.array(scores), names, known)]
+    return [ClassDetections(np.array(boxes, float), np.array(scores), names, known)]
 
 
 def test_only_a_classs_own_boxes_count():
