@@ -24,12 +24,16 @@ class Augmentation:
     """How much the views of a trainer vary. The defaults are those of the window classifiers."""
 
     mirror: bool = True  # whether upright objects are mirrored; those at any angle always are
-    tilt: float = math.radians(3)  # of upright objects. These three are standard deviations.
+    tilt: float = math.radians(3)  # of upright objects. These four are standard deviations.
     stretch: float = 0.07
     colour_cast: float = 0.06
+    exposure: float = 0.25
+    blur: float = 1.6  # the largest sigma, in the view's pixels
     grey_share: float = 0.25
     blurred_share: float = 0.25
     noisy_share: float = 0.25
+    sharpened_share: float = 0.0
+    recoloured_share: float = 0.0  # with the colour channels in another order
 
 
 USUAL = Augmentation()
@@ -81,15 +85,20 @@ def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generat
     if image.ndim == 3:
         saturation = random.uniform(0.5, 1.3)
         mixing = saturation * np.eye(3) + (1 - saturation) * np.array([0.114, 0.587, 0.299])
+        if augmentation.recoloured_share and random.random() < augmentation.recoloured_share:
+            mixing = random.permutation(mixing)
         cast = np.exp(random.normal(0, augmentation.colour_cast, (3, 1)))
         image = cv2.transform(image, cast * mixing)
-    gamma, gain = np.exp(random.normal(0, 0.25)), np.exp(random.normal(-0.1, 0.25))
+    gamma, gain = np.exp(random.normal(0, 0.25)), np.exp(random.normal(-0.1, augmentation.exposure))
     haze = random.exponential(0.04)
     tones = haze + (1 - haze) * gain * _TONES**gamma
     image = cv2.LUT(image, np.rint(255 * tones.clip(0, 1)).astype(np.uint8))
     if random.random() < augmentation.blurred_share:
-        across, down = random.uniform(0.4, (1.6, 1.2))
+        across, down = random.uniform(0.4, (augmentation.blur, 0.75 * augmentation.blur))
         image = cv2.GaussianBlur(image, (5, 5), sigmaX=across, sigmaY=down)
+    elif augmentation.sharpened_share and random.random() < augmentation.sharpened_share:
+        amount = random.uniform(0.3, 1.2)
+        image = cv2.addWeighted(image, 1 + amount, cv2.GaussianBlur(image, (5, 5), 1), -amount, 0)
     if random.random() < augmentation.noisy_share:
         noise = random.integers(0, 256, image.shape, np.uint8)
         strength = random.uniform(0.02, 0.08)
