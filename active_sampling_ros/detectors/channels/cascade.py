@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.detectors.cells import Places
 from active_sampling_ros.detectors.channels.features import DEPTH, Cells
+from active_sampling_ros.detectors.features.cell_grid import Places
 from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.geometry.windows import Responses
@@ -30,7 +30,7 @@ STAGE = 16  # trees
 MAX_TREES = 2**14
 FIRST_MARGIN = 1.0  # what every window is taken to start with
 
-_STAGE_NUMBERS = STAGE * QUESTIONS * 4  # two places, a flip and a threshold for each question
+_STAGE_NUMBERS = STAGE * QUESTIONS * 4  # two offsets, a flip and a threshold for each question
 _AIMED_STAGES = 8  # kept at a time
 
 

@@ -22,8 +22,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.detectors.cells import Patches
 from active_sampling_ros.detectors.channels.octaves import Octaves
+from active_sampling_ros.detectors.features.cell_grid import Patches
 from active_sampling_ros.detectors.features.gradients import gradient
 from active_sampling_ros.detectors.features.pyramid import (
     Resizer,
@@ -194,7 +194,7 @@ def _down(sums: Floats, row: int, column: int) -> Any:
 
 @inlined
 def _close_row(
-    sums: Floats, chroma: Floats, row: int, columns: int, cells: Cells, place: int
+    sums: Floats, chroma: Floats, row: int, columns: int, cells: Cells, offset: int
 ) -> None:
     """Smooth and normalise a row of cells. Square roots spread the values over their bytes."""
     lane = vector((0, 1, 2, 3, 4, 5, 6, 7))
@@ -210,8 +210,8 @@ def _close_row(
             lane < 7, repeat(chroma[0, np.uint64(column)]), chroma[1, np.uint64(column)]
         )
         smooth = where(lane < 6, sqrt(maximum(smooth * gain, 0)), maximum(colours, 0))
-        store(cells, (place + column) * DEPTH, _as_bytes(sqrt(maximum(own, 0))))
-        store(cells, (place + column) * DEPTH + LANES, _as_bytes(smooth))
+        store(cells, (offset + column) * DEPTH, _as_bytes(sqrt(maximum(own, 0))))
+        store(cells, (offset + column) * DEPTH + LANES, _as_bytes(smooth))
 
 
 @inlined

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.detectors.cells import Patches
+from active_sampling_ros.detectors.features.cell_grid import Patches
 from active_sampling_ros.detectors.features.gradients import gradient, orientation, stronger
 from active_sampling_ros.detectors.features.pyramid import (
     Resizer,
@@ -107,8 +107,8 @@ def fill_blocks(
             if row % CELL == CELL - 1:
                 _weigh_columns(sums, patch.columns, halves, wholes)
                 if row >= CELL:
-                    place = patch.place + (row // CELL - 1) * patch.pitch
-                    _normalise(wholes, patch.columns, blocks, place)
+                    offset = patch.place + (row // CELL - 1) * patch.pitch
+                    _normalise(wholes, patch.columns, blocks, offset)
 
 
 @kernel
@@ -231,7 +231,7 @@ def _norm(values: Floats, at: int) -> Any:
 
 
 @inlined
-def _normalise(wholes: Floats, count: int, blocks: Blocks, place: int) -> None:
+def _normalise(wholes: Floats, count: int, blocks: Blocks, offset: int) -> None:
     """L2-Hys with OpenCV's constants, in short loops that the processor can overlap."""
     for at in range(0, count * _SUMS, _SUMS):
         tenth_bin = load(wholes, at + DEPTH, 4)
@@ -241,7 +241,7 @@ def _normalise(wholes: Floats, count: int, blocks: Blocks, place: int) -> None:
         for part in range(at, at + _SUMS, LANES):
             store(wholes, part, minimum(load(wholes, part, LANES) * scale, 0.2))
     for block in range(count):
-        at, out = block * _SUMS, (place + block) * DEPTH
+        at, out = block * _SUMS, (offset + block) * DEPTH
         scale = np.float32(UNIT) / (_norm(wholes, at) + np.float32(0.001))
         for part in range(0, 4 * LANES, LANES):
             store(blocks, out + part, _stored(load(wholes, at + part, LANES) * scale))

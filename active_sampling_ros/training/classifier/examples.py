@@ -19,6 +19,7 @@ from active_sampling_ros.evaluation.labels import LabelledImage, centres
 from active_sampling_ros.geometry.boxes import Boxes, areas, ious, shared_areas, suppress
 from active_sampling_ros.geometry.images import Image, checked_image
 from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace
+from active_sampling_ros.runtime.ranking import top_k
 from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training.augmentation import Scene, random_pose
 from active_sampling_ros.training.classifier.shape import STEP, lengths
@@ -106,7 +107,7 @@ class Examples:
         responses = np.zeros(len(windows), np.float32) if above is None else scan(frame)
         objects, avoided = self._with_framed(image.boxes[~image.ignore]), image.boxes[image.ignore]
         if above is not None:
-            best = strongest(responses, MOST_DOUBTS)
+            best = top_k(responses, MOST_DOUBTS)
             suspects = in_image(windows[best[responses[best] > doubt]])
             avoided = np.vstack([avoided, suspects[suppress(suspects, self.detector.overlap)]])
 
@@ -120,7 +121,7 @@ class Examples:
         fair = background(random.choice(passed, min(len(passed), 4 * most), replace=False))[:most]
         hard = fair[:0]
         if above is not None:
-            hard = background(passed[strongest(responses[passed], MOST_CANDIDATES)])
+            hard = background(passed[top_k(responses[passed], MOST_CANDIDATES)])
             hard = hard[suppress(space.boxes(windows[hard]), NEAR_COPY)[:most]]
         return Mined(
             features_of(frame, windows[fair]), features_of(frame, windows[hard]), responses[hard]
@@ -155,14 +156,6 @@ def scan(frame: CellFrame) -> Responses:
     for start in range(0, len(responses), BATCH):
         responses[start : start + BATCH] = frame.score(frame.space.lattice(start, start + BATCH))
     return responses
-
-
-def strongest(responses: Responses, count: int) -> Indices:
-    """The indices of the `count` highest responses, highest first."""
-    best = np.arange(len(responses))
-    if len(responses) > count:
-        best = np.sort(np.argpartition(responses, -count)[-count:])
-    return best[np.argsort(-responses[best], kind="stable")]
 
 
 def _touch(boxes: Boxes, objects: Boxes) -> Any:

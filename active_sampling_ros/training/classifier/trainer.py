@@ -18,8 +18,9 @@ from active_sampling_ros.evaluation.labels import LabelledImage
 from active_sampling_ros.evaluation.metrics import Accuracy
 from active_sampling_ros.geometry.boxes import suppress
 from active_sampling_ros.geometry.windows import WindowSpace
+from active_sampling_ros.runtime.ranking import top_k
 from active_sampling_ros.training.augmentation import Scene
-from active_sampling_ros.training.classifier.examples import Examples, Mined, scan, strongest
+from active_sampling_ros.training.classifier.examples import Examples, Mined, scan
 from active_sampling_ros.training.classifier.shape import (
     LEFT_OUT,
     Grain,
@@ -125,7 +126,7 @@ class WindowTrainer(Trainer[Options]):
         mined = self._map(mine, views.tolist(), "Finding negatives")
         fair, hard, responses = map(np.concatenate, zip(*mined, strict=True))
         drawn = self.job.random.permutation(len(fair))[:count]
-        return fair[drawn], hard[strongest(responses, count)]
+        return fair[drawn], hard[top_k(responses, count)]
 
     def _doubt_above(self, accuracy: Accuracy) -> float:
         """The response above which a window is too likely an object to be taken for background.
@@ -146,7 +147,7 @@ class WindowTrainer(Trainer[Options]):
             pixels = image.read()
             space = WindowSpace(self.geometry, pixels.shape[1], pixels.shape[0])
             responses = scan(examples.open(pixels, space))
-            best = strongest(responses, JUDGED_WINDOWS * (2 + len(image.labels) // 5))
+            best = top_k(responses, JUDGED_WINDOWS * (2 + len(image.labels) // 5))
             boxes = space.boxes(space.lattice()[best])
             peaks = suppress(boxes, OVERLAP)
             return Detections(boxes[peaks], responses[best[peaks]])
