@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 
 from active_sampling_ros.geometry.images import Image
 
+SMEAR = (3, 13)  # the least and most pixels
+OVEREXPOSURE = (1.4, 3.2)  # times the brightness
+
 _TONES = np.linspace(0, 1, 256)
 
 Matrix = NDArray[np.float64]
@@ -21,7 +24,7 @@ Matrix = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Augmentation:
-    """How much the views of a trainer vary. The defaults are those of the window classifiers."""
+    """How much the views of a trainer vary. The defaults are those of `hog`."""
 
     mirror: bool = True  # whether upright objects are mirrored; those at any angle always are
     tilt: float = math.radians(3)  # of upright objects. These four are standard deviations.
@@ -32,6 +35,8 @@ class Augmentation:
     grey_share: float = 0.25
     blurred_share: float = 0.25
     noisy_share: float = 0.25
+    smeared_share: float = 0.0  # by a camera that turns
+    overexposed_share: float = 0.0
     sharpened_share: float = 0.0
     recoloured_share: float = 0.0  # with the colour channels in another order
 
@@ -79,7 +84,7 @@ class Scene:
 
 
 def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generator) -> NDArray:
-    """Change the colour, exposure, haze, focus and noise."""
+    """Change the colour, exposure, haze, focus, motion blur and noise."""
     if image.ndim == 3 and random.random() < augmentation.grey_share:
         image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     if image.ndim == 3:
@@ -91,6 +96,8 @@ def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generat
         image = cv2.transform(image, cast * mixing)
     gamma, gain = np.exp(random.normal(0, 0.25)), np.exp(random.normal(-0.1, augmentation.exposure))
     haze = random.exponential(0.04)
+    if augmentation.overexposed_share and random.random() < augmentation.overexposed_share:
+        gain = random.uniform(*OVEREXPOSURE)
     tones = haze + (1 - haze) * gain * _TONES**gamma
     image = cv2.LUT(image, np.rint(255 * tones.clip(0, 1)).astype(np.uint8))
     if random.random() < augmentation.blurred_share:
@@ -99,6 +106,8 @@ def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generat
     elif augmentation.sharpened_share and random.random() < augmentation.sharpened_share:
         amount = random.uniform(0.3, 1.2)
         image = cv2.addWeighted(image, 1 + amount, cv2.GaussianBlur(image, (5, 5), 1), -amount, 0)
+    if augmentation.smeared_share and random.random() < augmentation.smeared_share:
+        image = cv2.blur(image, (random.integers(*SMEAR, endpoint=True) | 1, 1))
     if random.random() < augmentation.noisy_share:
         noise = random.integers(0, 256, image.shape, np.uint8)
         strength = random.uniform(0.02, 0.08)
