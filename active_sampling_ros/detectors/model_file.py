@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import uuid
 import zipfile
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
@@ -17,6 +15,7 @@ from active_sampling_ros.detectors.contract import Calibration, Detector, check_
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.geometry.pattern import ResponsePattern
 from active_sampling_ros.geometry.windows import Geometry
+from active_sampling_ros.runtime.files import replacing
 
 FORMAT = "active_sampling_ros model"
 VERSION = 1
@@ -68,17 +67,8 @@ class Model:
         header |= {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
         text = json.dumps(header, default=_as_json, allow_nan=False)
         arrays: dict[str, Any] = {**self.arrays, "header": np.frombuffer(text.encode(), np.uint8)}
-        partial = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            with open(partial, "xb") as file:
-                np.savez_compressed(file, **arrays)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from error
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as draft, open(draft, "wb") as file:
+            np.savez_compressed(file, **arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> Model:

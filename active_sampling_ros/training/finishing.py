@@ -24,7 +24,7 @@ from active_sampling_ros.training.trainer import Job
 PATTERN_IMAGES = 24
 
 
-def finish(plugin: Any, model: Model, job: Job) -> tuple[Model, Accuracy]:
+def finish(plugin: Any, model: Model, job: Job, is_calibrated: bool) -> tuple[Model, Accuracy]:
     """Complete `model` on the held-out images, searched as a robot would search them."""
     with_objects = [image for image in job.validation if image.labels]
     spread = with_objects[:: -(-len(with_objects) // PATTERN_IMAGES)]
@@ -37,7 +37,7 @@ def finish(plugin: Any, model: Model, job: Job) -> tuple[Model, Accuracy]:
     pairs = zip(found, job.validation, strict=True)
     outcomes = np.concatenate([match(*peaks, truth, job.rule) for peaks, truth in pairs])
     counted = outcomes != IGNORED
-    if counted.any():
+    if counted.any() and not is_calibrated:
         responses = np.concatenate([peaks.scores for peaks in found])[counted]
         model = replace(model, calibration=fit_calibration(responses, outcomes[counted] >= 0))
     calibrated = [Detections(boxes, model.calibration(responses)) for boxes, responses in found]

@@ -56,10 +56,12 @@ def train(
     job = _prepare(labelled, trainer, chosen, Progress(quiet))
 
     with job.progress.catching_ctrl_c():
-        model, stopped = _best_model(trainer, job)
+        model, validation, stopped = _best_model(trainer, job)
         job.progress.end_training()
         model = replace(model, credit=chosen.credit)
-        model, accuracy = finish(plugin, model, job)
+        model, accuracy = finish(
+            plugin, model, replace(job, validation=validation), trainer.calibrates
+        )
         if not accuracy.ap and (not stopped or out.exists()):
             raise InputError("the model finds none of the held-out objects, so it was not saved")
         model.save(out)
@@ -95,18 +97,18 @@ def _prepare(
     )
 
 
-def _best_model(trainer: type[Trainer], job: Job) -> tuple[Model, bool]:
-    """The last model that the trainer yields, and whether Ctrl-C cut it short."""
-    best = None
+def _best_model(trainer: type[Trainer], job: Job) -> tuple[Model, LabelledSet, bool]:
+    """The last model that the trainer yields, its held-out images, and whether Ctrl-C came."""
+    best, stopped = None, False
     try:
-        for model in trainer(job).models():
+        for model in (learner := trainer(job)).models():
             best = model
     except Stopped:
         if best is None:
             job.progress.say("Stopped before there was a model. Nothing was written.")
             raise KeyboardInterrupt from None
         job.progress.say("Stopped. Keeping the best model so far; Ctrl-C again abandons it.")
-        return best, True
+        stopped = True
     if best is None:
         raise InputError("training found nothing that tells the objects from the background")
-    return best, False
+    return best, learner.held_out(best), stopped

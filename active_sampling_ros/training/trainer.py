@@ -64,6 +64,7 @@ class Trainer(ABC, Generic[OwnOptions]):
 
     options: ClassVar[type[Options]] = Options
     needs_boxes: ClassVar[bool] = True  # otherwise it learns points, and is judged by distance
+    calibrates: ClassVar[bool] = False  # whether its models come with their calibration
 
     def __init__(self, job: Job[OwnOptions]) -> None:
         self.job = job
@@ -73,8 +74,12 @@ class Trainer(ABC, Generic[OwnOptions]):
         """Train, and yield the best model so far whenever that changes.
 
         The last one is kept, also after Ctrl-C. Its response pattern and its calibration are
-        fitted afterwards, on the validation images.
+        fitted afterwards, on the images of `held_out`.
         """
+
+    def held_out(self, model: Model) -> LabelledSet:
+        """The images on which `model` is finished and judged."""
+        return self.job.validation
 
 
 def trainer_of(plugin: type[Detector], name: str) -> type[Trainer]:

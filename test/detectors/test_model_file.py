@@ -1,4 +1,5 @@
 import json
+import os
 import zipfile
 from dataclasses import replace
 
@@ -42,7 +43,7 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
     def full_disk(descriptor):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(model_file.os, "fsync", full_disk)
+    monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(InputError, match="No space"):
         model.save(tmp_path / "a.npz")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
