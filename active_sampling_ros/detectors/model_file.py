@@ -67,7 +67,7 @@ class Model:
         header |= {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
         text = json.dumps(header, default=_as_json, allow_nan=False)
         arrays: dict[str, Any] = {**self.arrays, "header": np.frombuffer(text.encode(), np.uint8)}
-        with replacing(path) as draft, open(draft, "wb") as file:
+        with replacing(Path(path)) as draft, open(draft, "wb") as file:
             np.savez_compressed(file, **arrays)
 
     @classmethod

@@ -107,7 +107,7 @@ def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generat
         amount = random.uniform(0.3, 1.2)
         image = cv2.addWeighted(image, 1 + amount, cv2.GaussianBlur(image, (5, 5), 1), -amount, 0)
     if augmentation.smeared_share and random.random() < augmentation.smeared_share:
-        image = cv2.blur(image, (random.integers(*SMEAR, endpoint=True) | 1, 1))
+        image = cv2.blur(image, (int(random.integers(*SMEAR, endpoint=True)) | 1, 1))
     if random.random() < augmentation.noisy_share:
         noise = random.integers(0, 256, image.shape, np.uint8)
         strength = random.uniform(0.02, 0.08)
