@@ -6,9 +6,10 @@
 # be changed with `ros2 param set` while the node runs, and applies from the next frame.
 /**:
   ros__parameters:
-    # --- What to find. These two apply at configure.
+    # --- What to find.
     detector: channels  # channels, hog, hos, onnx, or a plugin of your own
-    model: ""  # a model file; empty means the one that the plugin ships
+    model: ""  # a .npz or .onnx file, or yolox-nano; empty means the one that the plugin ships
+    targets: ""  # the labels to report, such as [person, car] or "person,car"; empty is all
     threshold: 0.5  # the lowest score reported, a probability
 
     # --- Where to look. Narrowing these is the cheapest way to save time.

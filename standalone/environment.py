@@ -22,6 +22,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 PACKAGE = "active_sampling_ros"
+INTERFACES = ("bond", "vision_msgs")  # they have no wheels
 PYTHON_VERSION = "{}.{}".format(*sys.version_info)
 
 
@@ -53,7 +54,7 @@ class Environment:
     def prepare(self) -> None:
         """Bring the environment up to date. Of two callers at once, one works and one waits."""
         ready = self.path / "ready"
-        inputs = [ROOT / "setup.py", *HERE.glob("*.txt"), *message_sources()]
+        inputs = [ROOT / "setup.py", *HERE.glob("*.txt"), *message_sources(*INTERFACES)]
         wanted = fingerprint(inputs, *shared_names())
         if holds(ready, wanted):
             return
@@ -145,32 +146,33 @@ class Environment:
 
 
 class WheelsEnvironment(Environment):
-    """The same with real ROS 2 from wheels, and vision_msgs built by ROS's own generators."""
+    """The same with real ROS 2 from wheels, and INTERFACES built by ROS's own generators."""
 
     has_ros = True
 
     def missing_from_machine(self) -> dict[str, str]:
         missing = super().missing_from_machine()
         if not shutil.which(os.environ.get("CXX", "c++").split()[0]):
-            missing["a C++ compiler (for vision_msgs)"] = "g++"
+            missing["a C++ compiler (for ROS messages)"] = "g++"
         if not Path(sysconfig.get_path("include"), "Python.h").exists():
-            missing["Python's headers (for vision_msgs)"] = "python3-dev"
+            missing["Python's headers (for ROS messages)"] = "python3-dev"
         return missing
 
     def install_packages(self, *requirements: str) -> None:
         super().install_packages("-r", "ros.txt", *requirements)
-        built = self.path / "vision_msgs_built"
         ros_versions = sorted(str(x) for x in self.path.glob("lib/*/site-packages/ros_*-info"))
-        wanted = fingerprint(message_sources(), *ros_versions)
-        if not holds(built, wanted):
-            self.build_messages()
-            built.write_text(wanted)
+        for package in INTERFACES:
+            built = self.path / f"{package}_built"
+            wanted = fingerprint(message_sources(package), *ros_versions)
+            if not holds(built, wanted):
+                self.build_messages(package)
+                built.write_text(wanted)
 
-    def build_messages(self) -> None:
-        say("building vision_msgs")
+    def build_messages(self, package: str) -> None:
+        say(f"building {package}")
         with tempfile.TemporaryDirectory() as build:
             self.call(
-                *("cmake", "-G", "Ninja", "-S", "vision_msgs", "-B", build),
+                *("cmake", "-G", "Ninja", "-S", package, "-B", build),
                 "-DBUILD_TESTING=OFF",
                 f"-DCMAKE_INSTALL_PREFIX={self.path}",
                 f"-DCMAKE_PREFIX_PATH={self.path}",
@@ -196,6 +198,7 @@ class SourcedEnvironment(Environment):
             "numpy": "python3-numpy",
             "cv2": "python3-opencv",
             "rclpy": f"{ros}-rclpy",
+            "bond": f"{ros}-bond",
             "cv_bridge": f"{ros}-cv-bridge",
             "diagnostic_msgs": f"{ros}-diagnostic-msgs",
             "vision_msgs": f"{ros}-vision-msgs",
@@ -233,8 +236,8 @@ def shared_names() -> list[str]:
     return ["config", "package.xml", *launch_files]
 
 
-def message_sources() -> list[Path]:
-    return [path for path in (HERE / "vision_msgs").rglob("*") if path.is_file()]
+def message_sources(*packages: str) -> list[Path]:
+    return [path for name in packages for path in (HERE / name).rglob("*") if path.is_file()]
 
 
 def fingerprint(files: Iterable[Path], *words: str) -> str:

@@ -56,6 +56,11 @@ def make_parser() -> argparse.ArgumentParser:
         help="the picture to write (default: %(default)s)",
     )
     parser.add_argument(
+        "--model",
+        default="",
+        help="a .npz or .onnx file, or yolox-nano (default: the shipped people detector)",
+    )
+    parser.add_argument(
         "--frames",
         type=_frame_count,
         help="stop after this many frames (default: the whole clip)",

@@ -12,8 +12,8 @@ from active_sampling_ros.pipeline import Pipeline
 
 
 class PipelineFinder:
-    def __init__(self) -> None:
-        self._pipeline = Pipeline(track=True)
+    def __init__(self, model: str) -> None:
+        self._pipeline = Pipeline(model=model, track=True)
 
     def set_budget(self, windows: int) -> None:
         self._pipeline.update(budget=windows)
@@ -30,7 +30,7 @@ def main() -> None:
     options = make_parser().parse_args()
     print("Running without ROS: the frames go straight to Pipeline, with no node and no DDS.")
     print("The first start also compiles the search.", flush=True)
-    show(PipelineFinder(), options)
+    show(PipelineFinder(options.model), options)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,9 @@ TOPIC = "image_raw"
 DEPTH = 5  # the callback empties the queue at once; this lets a good frame survive a few bad ones
 SILENCE_SECONDS = 3.0
 REMINDER_SECONDS = 10.0
+PAUSE_SECONDS, PAUSE_FRAMES = 0.2, 3  # a camera that restarts is silent for longer than both
+DISCOVERY_SECONDS = 1.0  # by which a new publisher's first frame may precede its listing
+LEASE_SECONDS = 25.0  # DDS lists a publisher that crashed for up to 20
 MATCH = "best_available"  # ROS's own name for it, though DDS decides only once, and Humble never
 OVERRIDABLE = (QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.DURABILITY)
 
@@ -36,7 +39,7 @@ class Transport(NamedTuple):
     message_type: Any
     suffix: str
     check: Callable[[Any], object]
-    decode: Callable[[Any], Any]
+    decode: Callable[[Any, encodings.Scaler], Any]
 
     @property
     def type_name(self) -> str:
@@ -53,17 +56,27 @@ TRANSPORTS = {
 
 
 class Camera:
-    """Hands each message on the image topic to `deliver`, until it is closed."""
+    """Until it is closed, hands each frame to `deliver`, and the number that DDS lost to `lose`."""
 
-    def __init__(self, node: Node, transport: str, deliver: Callable[[Any], None]) -> None:
-        self._node, self._deliver = node, deliver
-        self.transport = TRANSPORTS[transport]
+    def __init__(
+        self,
+        node: Node,
+        transport: Transport,
+        deliver: Callable[[Any], None],
+        lose: Callable[[int], None],
+    ) -> None:
+        self._node, self._deliver, self._lose = node, deliver, lose
+        self.transport = transport
         # As in image_transport, remapping the base topic moves the compressed one along.
         suffix = self.transport.suffix
         self._name = node.resolve_topic_name(TOPIC) + suffix if suffix else TOPIC
         self.topic = node.resolve_topic_name(self._name)
         self.silence = ""  # why no frames come, while none do
         self._heard_at = monotonic()
+        self._interval = 0.0  # between the last two frames
+        self._pause = (0.0, 0.0)  # when the last pause in the frames began and ended
+        self._listed_at: dict[bytes, float] = {}  # when each publisher was first seen
+        self._replaced_at: dict[bytes, float] = {}
         self._remind_at = 0.0
         self._forced = self._forced_reliability()
         self._subscribe(self._wanted_reliability())
@@ -85,8 +98,14 @@ class Camera:
         del self._subscription  # its callback refers back here, which would keep the model alive
 
     def _receive(self, message: Any) -> None:
-        self._heard_at, self.silence = monotonic(), ""
+        self._note_pause()
+        now = monotonic()
+        self._interval, self._heard_at, self.silence = now - self._heard_at, now, ""
         self._deliver(message)
+
+    def _note_pause(self) -> None:
+        if monotonic() - self._heard_at > max(PAUSE_SECONDS, PAUSE_FRAMES * self._interval):
+            self._pause = (self._heard_at, monotonic())
 
     def _subscribe(self, reliability: ReliabilityPolicy) -> None:
         self._reliability = reliability
@@ -95,8 +114,10 @@ class Camera:
             self._name,
             self._receive,
             QoSProfile(depth=DEPTH, reliability=reliability),
-            # rclpy would warn of a mismatch that `watch` is about to mend.
-            event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
+            event_callbacks=SubscriptionEventCallbacks(
+                message_lost=lambda event: self._lose(event.total_count_change),
+                use_default_callbacks=False,  # which warn of a mismatch that `watch` will mend
+            ),
             qos_overriding_options=QoSOverridingOptions(OVERRIDABLE),
         )
         self._node.get_logger().info(f"Listening to {self.topic} ({reliability.name.lower()})")
@@ -119,10 +140,27 @@ class Camera:
         """Reliable, since best effort loses large frames, unless a publisher cannot offer it."""
         if self._forced is not None:
             return self._forced
-        offers = [publisher.qos_profile.reliability for publisher in self._publishers()]
-        if ReliabilityPolicy.BEST_EFFORT in offers:
+        offers = {bytes(x.endpoint_gid): x.qos_profile.reliability for x in self._publishers()}
+        if any(offers[gid] == ReliabilityPolicy.BEST_EFFORT for gid in self._living(list(offers))):
             return ReliabilityPolicy.BEST_EFFORT
         return ReliabilityPolicy.RELIABLE
+
+    def _living(self, publishers: list[bytes]) -> list[bytes]:
+        """Without those that fell silent before a new one came: DDS is slow to notice a crash.
+
+        One that is still listed when DDS would have noticed is alive after all.
+        """
+        now = monotonic()
+        self._note_pause()
+        listed = {gid: self._listed_at.get(gid, now) for gid in publishers}
+        replaced = {gid: at for gid, at in self._replaced_at.items() if gid in listed}
+        began, ended = self._pause
+        if listed.keys() - self._listed_at.keys() and now - ended < DISCOVERY_SECONDS:
+            replaced |= {gid: now for gid, at in listed.items() if at < began}
+        if replaced.keys() == listed.keys():
+            replaced = {}  # nobody is left to stand in for them
+        self._listed_at, self._replaced_at = listed, replaced
+        return [gid for gid in listed if gid not in replaced or now > replaced[gid] + LEASE_SECONDS]
 
     def _publishers(self) -> list[Any]:
         return self._node.get_publishers_info_by_topic(self._name)
@@ -135,7 +173,7 @@ class Camera:
             topic
             for topic, types in self._node.get_topic_names_and_types()
             if image_types.intersection(types)
-            and not topic.endswith("/debug_image")
+            and "/debug_image" not in topic
             and self._node.count_publishers(topic)
         ]
         if not others:
@@ -160,8 +198,5 @@ class Camera:
             if [getattr(qos, policy).name.lower() for qos in (offered, asked)] == [weak, strong]:
                 return f"{who} publishes {weak}, but qos_overrides asks for {strong}"
         if offered.reliability == ReliabilityPolicy.BEST_EFFORT:
-            return (
-                f"{who} publishes best_effort, and is either silent or losing large frames;"
-                " see fastdds_large_frames.xml"
-            )
+            return f"{who} publishes best_effort, but no frame arrives"
         return f"{who} publishes reliable, but sends nothing"

@@ -12,13 +12,15 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from active_sampling_ros.demo.clip import FRAMES_PER_SECOND, read_clip
+from active_sampling_ros.ros.dds import room_for_large_frames
 from active_sampling_ros.ros.main import Interruption
 from active_sampling_ros.ros.messages import image_message
 
 
 class Player(Node):
     def __init__(self) -> None:
-        super().__init__("clip_player")
+        with room_for_large_frames():
+            super().__init__("clip_player")
         self.images = self.create_publisher(Image, "image_raw", 1)
 
     def play(self, frame: np.ndarray) -> Header:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
@@ -112,8 +113,11 @@ def main() -> None:
     options = parser.parse_args()
     print(f"Starting active_sampling_node in ROS domain {isolate(options.domain)}.", flush=True)
     executable = Path(get_package_prefix(PACKAGE), "lib", PACKAGE, "active_sampling_node")
+    command = [str(executable)]
+    if options.model:  # quoted, since ROS reads it as YAML
+        command += ["--ros-args", "-p", f"model:={json.dumps(options.model, ensure_ascii=False)}"]
     with ExitStack() as stack:
-        process = stack.enter_context(subprocess.Popen([executable]))
+        process = stack.enter_context(subprocess.Popen(command))
         stack.callback(process.terminate)
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         stack.callback(rclpy.try_shutdown)

@@ -54,13 +54,15 @@ class Diagnostics:
 def verdict(tally: Tally, silence: str) -> tuple[bytes, str]:
     """ERROR means that the robot is blind, and WARN that it sees less or later than it should."""
     answers, bad, failed = (tally.recent(event) for event in ("answered", "bad", "failed"))
-    busy_since = tally.busy_since
+    busy_since, loss = tally.busy_since, tally.loss()
     if busy_since is not None and monotonic() - busy_since > STUCK_SECONDS:
         return ERROR, f"One frame has been searched for {monotonic() - busy_since:.0f} s"
     if failed:
         return ERROR, f"The search failed: {failed[-1]}"
     if bad:
         return WARN if answers else ERROR, f"Dropping frames: {bad[-1]}"
+    if loss:
+        return WARN if len(answers) > sum(tally.recent("lost")) else ERROR, loss
     if silence:
         return ERROR, silence
     if not tally.totals["answered"]:
@@ -87,6 +89,7 @@ def figures(tally: Tally) -> dict[str, str]:
         "windows": str(answers[-1].windows) if answers else "unknown",
         "budget": str(answers[-1].budget) if answers else "unknown",
         "received_frames": str(totals["received"]),
+        "lost_frames": str(totals["lost"]),
         "answered_frames": str(totals["answered"]),
         "dropped_frames": str(totals["skipped"] + totals["bad"] + totals["failed"]),
         "bad_frames": str(totals["bad"]),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import gc
 import os
 import signal
 import sys
@@ -34,11 +33,13 @@ def run(name: str, sampler: str) -> int:
     from rclpy.signals import SignalHandlerOptions
 
     from active_sampling_ros.errors import InputError
+    from active_sampling_ros.ros.dds import room_for_large_frames
     from active_sampling_ros.ros.node import DetectionNode
 
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        node = DetectionNode(name, sampler)
+        with room_for_large_frames():
+            node = DetectionNode(name, sampler)
     except (InputError, ParameterException, RuntimeError) as error:
         print(f"{name}: cannot start: {error}", file=sys.stderr)
         rclpy.try_shutdown()
@@ -50,14 +51,11 @@ def run(name: str, sampler: str) -> int:
     try:
         if not interruption.arrived and not node.autostart():
             return 1
-        # numba leaves so many objects that a full collection would hold up several frames.
-        gc.collect()
-        gc.freeze()
         while not interruption.arrived:
             executor.spin_once(timeout_sec=0.25)
         return 0
     finally:
-        executor.shutdown()
+        executor.shutdown(timeout_sec=0)  # a call may be waiting for a model
         node.destroy_node()
         rclpy.try_shutdown()
 

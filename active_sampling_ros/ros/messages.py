@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from array import array
 
+import cv2
 import numpy as np
 from builtin_interfaces.msg import Time as Stamp
 from rclpy.time import Time
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
@@ -44,7 +45,17 @@ def image_message(image: np.ndarray, header: Header) -> Image:
     )
 
 
+def jpeg_message(image: np.ndarray, header: Header) -> CompressedImage:
+    """A uint8 BGR array, as image_transport would compress it."""
+    data = array("B", cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes())
+    return CompressedImage(header=header, format="bgr8; jpeg compressed bgr8", data=data)
+
+
+def nanoseconds_of(stamp: Stamp) -> int:
+    return stamp.sec * 10**9 + stamp.nanosec
+
+
 def seconds_since(stamp: Stamp, now: Time) -> float | None:
     """The age of a stamp, or None if it is unset or lies in the future."""
-    stamped = stamp.sec * 10**9 + stamp.nanosec
+    stamped = nanoseconds_of(stamp)
     return (now.nanoseconds - stamped) / 1e9 if 0 < stamped <= now.nanoseconds else None

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.srv import SetParameters, SetParametersAtomically
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.ros.camera import Camera
+from active_sampling_ros.ros.bond import Bond
+from active_sampling_ros.ros.camera import TRANSPORTS, Camera
 from active_sampling_ros.ros.diagnostics import Diagnostics
-from active_sampling_ros.ros.parameters import Parameters
+from active_sampling_ros.ros.loading import in_background, settle_memory
+from active_sampling_ros.ros.parameters import LOADING, Parameters
 from active_sampling_ros.ros.searcher import Searcher
 
 WATCH_SECONDS = 0.2
@@ -24,22 +27,21 @@ SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FA
 class DetectionNode(LifecycleNode):
     """Answers images with detections.
 
-    Configured, it has a searcher: the model, the worker thread and the publishers. Active, it has a
-    camera too. Everything here runs on the executor's one thread.
+    Configured, it has a model and a searcher, with the worker thread and the publishers. Active, it
+    has a camera and a bond too. All runs on the executor's thread, but for loading a new model.
     """
 
     def __init__(self, name: str, sampler: str) -> None:
         super().__init__(name)
         self._searcher: Searcher | None = None
         self._camera: Camera | None = None
-        self._choices = Parameters(self, sampler)
         self._diagnostics = Diagnostics(self)
         # Simulated time may stand still or jump back, and the node must keep watch meanwhile.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._timer = self.create_timer(WATCH_SECONDS, self._watch, clock=steady)
-        for service in self.services:
-            if service.srv_type is ChangeState:
-                service.callback = partial(self._refuse_if_invalid, service.callback)
+        self._bond = Bond(self, steady)
+        self._choices = Parameters(self, sampler)
+        self._take_over_services()
 
     def autostart(self) -> bool:
         """Configure and activate, unless that is left to a manager. False means that it failed."""
@@ -60,33 +62,34 @@ class DetectionNode(LifecycleNode):
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._clean_up()
+        settle_memory()
         return SUCCESS
 
     def on_error(self, state: LifecycleState) -> TransitionCallbackReturn:
         return self.on_cleanup(state)
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._clean_up()
         self._timer.cancel()
-        return SUCCESS
+        return self.on_cleanup(state)
 
     def destroy_node(self) -> None:
         self._clean_up()
         super().destroy_node()
 
     def _configure(self) -> None:
-        settings = self._choices.settings
-        self.get_logger().info(f"Loading {settings.detector}; the first start also compiles it")
+        self._choices.load()
         self._searcher = Searcher(self, self._choices)
-        self._choices.pipeline = self._searcher.pipeline
+        settle_memory()
 
     def _activate(self) -> None:
         assert self._searcher is not None
         transport = self._choices.options["image_transport"]
-        self._camera = Camera(self, transport, self._searcher.offer)
-        self._searcher.start(self._camera.transport)
+        tally = self._searcher.start(TRANSPORTS[transport])
+        self._camera = Camera(self, TRANSPORTS[transport], self._searcher.offer, tally.count_lost)
+        self._bond.form()
 
     def _deactivate(self) -> None:
+        self._bond.dissolve()
         if self._searcher is not None:
             self._searcher.stop()
         if self._camera is not None:
@@ -97,8 +100,8 @@ class DetectionNode(LifecycleNode):
         self._deactivate()
         if self._searcher is not None:
             self._searcher.close()
-            self._searcher = self._choices.pipeline = None
-            gc.collect()  # a model's memory may hang in a cycle, and collections are rare here
+        self._searcher = None
+        self._choices.unload()
 
     def _attempt(
         self, transition: str, step: Callable[[], None], undo: Callable[[], None]
@@ -121,12 +124,43 @@ class DetectionNode(LifecycleNode):
             self._report_fault(f"Deactivated, because the search fails on every frame: {breakdown}")
             self.trigger_deactivate()
         else:
+            self._bond.watch()
             self._camera.watch()
             self._diagnostics.report_active(self._camera, self._searcher.tally)
 
     def _report_fault(self, fault: str) -> None:
         self.get_logger().error(fault)
         self._diagnostics.fault = fault
+
+    def _take_over_services(self) -> None:
+        # One change at a time: while a model loads, other changes wait, and all else goes on.
+        changes = MutuallyExclusiveCallbackGroup()
+        wrappers: dict[Any, Callable] = {
+            ChangeState: self._refuse_if_invalid,
+            SetParameters: self._set_parameters,
+            SetParametersAtomically: self._set_parameters,
+        }
+        for service in self.services:
+            if wrapper := wrappers.get(service.srv_type):
+                service.callback = partial(wrapper, service.callback)
+                service.callback_group = changes
+                changes.add_entity(service)
+
+    async def _set_parameters(self, set_them: Callable, request: Any, response: Any) -> Any:
+        """The reply waits until a new model has loaded or failed, but the frames do not."""
+        if LOADING.isdisjoint(parameter.name for parameter in request.parameters):
+            return set_them(request, response)
+
+        def load() -> None:
+            set_them(request, response)
+            self._choices.show_detector()
+            if self._searcher is not None:
+                self._searcher.finish_frame()  # which may be the old model's last
+                settle_memory()
+
+        assert self.executor is not None
+        await in_background(self.executor, load)
+        return response
 
     def _refuse_if_invalid(self, change_state: Callable, request: Any, response: Any) -> Any:
         """Before Lyrical, a transition that this state lacks raises out of the executor."""

@@ -8,9 +8,12 @@ from threading import Lock
 from time import monotonic
 from typing import Any, NamedTuple
 
+from active_sampling_ros.ros.dds import cure_for_lost_frames
+
 RECENT_SECONDS = 5.0
 LATE = 1.2  # a search that takes this many times its deadline has missed it
 BREAKDOWN_FRAMES, BREAKDOWN_SECONDS = 5, 3.0
+LOSSY_SHARE, LOSSY_FRAMES = 0.01, 3  # fewer go missing whenever a camera starts or stops
 MOST_CAUSES = 16  # that are logged within RECENT_SECONDS
 _PARTICULARS = re.compile(r"""'.*'|".*"|\S*\d\S*""")
 
@@ -48,6 +51,9 @@ class Tally:
     def count_received(self) -> None:
         self._count("received")
 
+    def count_lost(self, frames: int) -> None:
+        self._count("lost", frames, times=frames)
+
     def count_skipped(self, on_purpose: bool) -> None:
         self._count("skipped", on_purpose)
 
@@ -72,15 +78,26 @@ class Tally:
         if self._is_news(cause):
             self._logger.error(f"The search failed: {cause}")
 
+    def loss(self) -> str:
+        """How many recent frames DDS lost, and the cure. It is empty if they were few."""
+        lost = sum(self.recent("lost"))
+        sent = lost + len(self.recent("received"))
+        if lost < max(LOSSY_FRAMES, LOSSY_SHARE * sent):
+            return ""
+        loss = f"DDS lost {lost} of the last {sent} frames: {cure_for_lost_frames()}"
+        if self._is_news(loss):
+            self._logger.warning(loss)
+        return loss
+
     def recent(self, event: str) -> list[Any]:
         """The details of each such event in the last RECENT_SECONDS, oldest first."""
         with self._lock:
             self._forget()
             return [detail for _, name, detail in self._events if name == event]
 
-    def _count(self, event: str, detail: Any = None) -> None:
+    def _count(self, event: str, detail: Any = None, times: int = 1) -> None:
         with self._lock:
-            self.totals[event] += 1
+            self.totals[event] += times
             self._events.append((monotonic(), event, detail))
             self._forget()
 

@@ -23,6 +23,7 @@ class Worker(Generic[Item]):
         self._waiting: Item | None = None
         self._began_at = -math.inf
         self._closed = False
+        self._taken = self._finished = 0
         self._thread = Thread(target=self._run, args=(work,), name="worker")
         self._thread.start()
 
@@ -30,14 +31,20 @@ class Worker(Generic[Item]):
         """Put `item`, or nothing, next in line. True means that it pushed an older one out."""
         with self._changed:
             older, self._waiting = self._waiting, item
-            self._changed.notify()
+            self._changed.notify_all()
         return older is not None
+
+    def finish_item(self) -> None:
+        """Wait until the item in hand is done, unless the work is stuck."""
+        with self._changed:
+            taken = self._taken
+            self._changed.wait_for(lambda: self._finished >= taken, JOIN_SECONDS)
 
     def close(self) -> None:
         """End the thread. One that is stuck in its work is left to end when it can."""
         with self._changed:
             self._closed = True
-            self._changed.notify()
+            self._changed.notify_all()
         self._thread.join(JOIN_SECONDS)
 
     def _run(self, work: Callable[[Item], None]) -> None:
@@ -46,6 +53,8 @@ class Worker(Generic[Item]):
 
     def _take(self) -> Item | None:
         with self._changed:
+            self._finished = self._taken
+            self._changed.notify_all()
             while not self._closed:
                 rate = self._max_rate()
                 early_by = self._began_at + 1 / rate - monotonic() if rate else 0.0
@@ -55,5 +64,6 @@ class Worker(Generic[Item]):
                     self._changed.wait(min(early_by, RECHECK_SECONDS))
                 else:
                     item, self._waiting, self._began_at = self._waiting, None, monotonic()
+                    self._taken += 1
                     return item
         return None

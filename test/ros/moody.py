@@ -2,6 +2,7 @@
 
 import sys
 import time
+import weakref
 from pathlib import Path
 
 import cv2
@@ -14,12 +15,22 @@ BEHAVE, RAISE, NAN, WRONG_SHAPE, EXIT, BLOCK, DAWDLE, TELL_THREADS = range(8)
 
 
 class Moody(Detector):
-    """Its model is the name of a file. BLOCK holds a frame until that file appears."""
+    """Its model is the name of a file. BLOCK holds a frame until that file appears, and a file
+    called `slow` holds the loading likewise."""
 
     geometry = Geometry(window=(16, 16), box=(0, 0, 16, 16), max_scale=1.0)
 
     def __init__(self, model=""):
-        self._gate = Path(model)
+        self._gate, self._itself = Path(model), self  # only a collection can free it
+        weakref.finalize(self, print, f"freed {self._gate.name}", flush=True)
+        if self._gate.name == "slow":
+            self._wait("loading slowly")
+
+    def _wait(self, note):
+        print(note, flush=True)
+        while not self._gate.exists():
+            time.sleep(0.01)
+        self._gate.unlink()
 
     def open(self, image, space, workers):
         cue = image.min() if image.min() == image.max() else BEHAVE
@@ -32,10 +43,7 @@ class Moody(Detector):
         if cue == TELL_THREADS:
             print(f"OpenCV has {cv2.getNumThreads()} threads", flush=True)
         if cue == BLOCK:
-            print("blocked", flush=True)
-            while not self._gate.exists():
-                time.sleep(0.01)
-            self._gate.unlink()
+            self._wait("blocked")
         return MoodyFrame(cue)
 
 

@@ -9,13 +9,19 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
-from rcl_interfaces.srv import DescribeParameters, GetParameters, SetParametersAtomically
+from rcl_interfaces.srv import (
+    DescribeParameters,
+    GetParameters,
+    SetParameters,
+    SetParametersAtomically,
+)
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter, parameter_value_to_python
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -33,9 +39,22 @@ SERVICES = {
     "describe_parameters": DescribeParameters,
     "get_parameters": GetParameters,
     "get_state": GetState,
+    "set_parameters": SetParameters,
     "set_parameters_atomically": SetParametersAtomically,
 }
 _numbers = itertools.count(1)
+
+
+@contextmanager
+def camera_process(topic, width, height, rate=30, environment=()):
+    """A best-effort camera with DDS's default settings, in a process of its own."""
+    script = Path(__file__).with_name("driver.py")
+    command = [sys.executable, script, topic, *map(str, (width, height, rate))]
+    with subprocess.Popen(command, env=os.environ | dict(environment)) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
 
 
 class Rig:
@@ -45,7 +64,7 @@ class Rig:
         self._environment = dict(os.environ)
         os.environ.update(
             ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
-            ROS_DOMAIN_ID=str(20 + (owner or os.getpid()) % 40),
+            ROS_DOMAIN_ID=str(40 + (owner or os.getpid()) % 20),
             ROS_LOG_DIR=str(folder),
         )
         os.environ.pop("ROS_STATIC_PEERS", None)
@@ -97,11 +116,16 @@ class Rig:
 class Remote:
     """A node in a process and a namespace of its own."""
 
-    def __init__(self, rig, entry="active_sampling", arguments=(), environment=(), **parameters):
+    def __init__(
+        self, rig, entry="active_sampling", arguments=(), environment=(), prelude="", **parameters
+    ):
+        """`prelude` is Python that the process runs first."""
         self._rig = rig
         self.namespace = f"/robot_{os.getpid()}_{next(_numbers)}"
         self.name = f"{self.namespace}/{entry}"
-        code = f"import sys, active_sampling_ros.ros.main as main; sys.exit(main.{entry}())"
+        code = (
+            f"{prelude}\nimport sys, active_sampling_ros.ros.main as main; sys.exit(main.{entry}())"
+        )
         command = [sys.executable, "-c", code, "--ros-args", "-r", f"__ns:={self.namespace}"]
         for name, value in parameters.items():
             command += ["-p", f"{name}:={value}"]
@@ -154,11 +178,14 @@ class Remote:
         return self.wait_for(matching, "a status")
 
     def call(self, service, **fields):
-        client = self._clients[service]
-        self.wait_for(client.service_is_ready, service)
-        future = client.call_async(client.srv_type.Request(**fields))
+        future = self.request(service, **fields)
         self.wait_for(future.done, f"an answer from {service}")
         return future.result()
+
+    def request(self, service, **fields):
+        client = self._clients[service]
+        self.wait_for(client.service_is_ready, service)
+        return client.call_async(client.srv_type.Request(**fields))
 
     def state(self):
         return self.call("get_state").current_state.label

@@ -4,18 +4,21 @@ import re
 from array import array
 from dataclasses import asdict
 
+import cv2
 import numpy as np
 import pytest
 import yaml
 from frames import ENCODINGS
 from rig import CONFIG
 from samples import boxes_of, image, names_of, plain, scores_of
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage, Image
 
 from active_sampling_ros import Pipeline, Settings
 from active_sampling_ros.drawing import annotate
-from active_sampling_ros.ros.parameters import OPTIONS, live_values
-from active_sampling_ros.settings import DECLARATIONS
+from active_sampling_ros.media.encodings import decode_compressed
+from active_sampling_ros.ros.options import OPTIONS, PARAMETERS
+from active_sampling_ros.ros.parameters import live_values
+from active_sampling_ros.ros.searcher import FrameClock
 
 DEFAULTS = CONFIG / "active_sampling.yaml"
 
@@ -29,7 +32,7 @@ def running(rig):
 @pytest.fixture
 def node(running):
     node = running[0]
-    assert node.set(**live_values(Settings()), max_rate=0).successful
+    assert node.set(**live_values(Settings()) | {"targets": ""}, max_rate=0).successful
     yield node
     assert "Traceback" not in node.log
 
@@ -91,6 +94,33 @@ def test_every_encoding_finds_the_same_people(node, camera, people):
         assert_same_people(node.ask(camera, frame), expected)
 
 
+def test_a_jpeg_that_calls_itself_yuv422_finds_the_same_people(node, camera, people):
+    frame = image(people, "yuv422")
+    jpeg = cv2.imencode(".jpg", people)[1].tobytes()
+    frame.data[: len(jpeg)] = array("B", jpeg)
+    expected = node.ask(camera, image(people))
+    node.set(threshold=0.25)
+    assert_same_people(node.ask(camera, frame), expected)
+
+
+def test_identities_outlast_a_flickering_maximum_and_a_controller(node, camera, people):
+    node.set(track=True)
+    frame, identities = image(people, "mono16", sensor_bits=10), []
+    for brightest in (1023, 1024) * 4:
+        np.frombuffer(frame.data, np.uint16)[:9] = brightest
+        assert node.set(budget=2000 + brightest, deadline_ms=brightest).successful
+        identities.append({detection.id for detection in node.ask(camera, frame).detections})
+    assert set.intersection(*identities)
+    assert node.log.count("budget is 302") < 8
+
+
+def test_time_follows_the_stamps_unless_they_are_zero_or_do_not_advance():
+    clock = FrameClock()
+    frames = [(5, 0.0), (7, 0.1), (0, 0.4), (9, 0.5), (9, 0.7), (3, 0.8), (4, 9.0)]
+    times = [clock.time_of(stamp * 10**9, arrival) for stamp, arrival in frames]
+    np.testing.assert_allclose(np.diff(times), [2, 0.3, 0.1, 0.2, 0.1, 1])
+
+
 def test_bad_frames_are_dropped_with_few_lines_that_name_each_cause(node, camera):
     short, depth, huge = plain(name="bad"), plain(name="bad"), plain(name="bad")
     short.data, depth.encoding, huge.width = array("B", b"x"), "32FC1", 2**32 - 1
@@ -146,6 +176,9 @@ def test_a_setting_applies_from_the_next_frame(node, camera, people, change):
         ({"region": [0.9, 0.0, 0.1, 1.0]}, "xmin < xmax"),
         ({"min_height": 300, "max_height": 200}, "must not exceed"),
         ({"budget": 5, "max_rate": -1}, "max_rate must be from 0"),
+        ({"targets": ["person", "yeti"]}, "targets has 'yeti', but this model finds person"),
+        ({"detector": "nonesuch"}, "there is no detector 'nonesuch'"),
+        ({"model": "/no/such.npz", "budget": 9}, "/no/such.npz"),
         ({"threads": 0}, "threads out of range"),
         ({"image_transport": "theora"}, "one of raw, compressed"),
         ({"autostart": False}, "read-only"),
@@ -161,10 +194,8 @@ def test_a_bad_value_is_refused_and_the_old_one_stays(node, camera, change, reas
 
 
 def test_parameters_have_descriptions_and_ranges(node):
-    declarations = DECLARATIONS + OPTIONS
-    names = [declaration.name for declaration in declarations]
-    described = node.call("describe_parameters", names=names).descriptors
-    for declaration, descriptor in zip(declarations, described, strict=True):
+    described = node.call("describe_parameters", names=list(PARAMETERS)).descriptors
+    for declaration, descriptor in zip(PARAMETERS.values(), described, strict=True):
         assert descriptor.description == declaration.help
         if declaration.kind in (int, float):
             (limits,) = [*descriptor.integer_range, *descriptor.floating_point_range]
@@ -175,7 +206,7 @@ def test_the_parameter_file_holds_every_default():
     stated = yaml.safe_load(re.sub("# (?=sampler:)", "", DEFAULTS.read_text()))
     stated = stated["/**"]["ros__parameters"]
     defaults = asdict(Settings(track=True)) | {option.name: option.default for option in OPTIONS}
-    assert stated | {"region": tuple(stated["region"])} == defaults
+    assert {name: PARAMETERS[name].checked(value) for name, value in stated.items()} == defaults
 
 
 def test_diagnostics_give_the_windows_and_the_frames_age(rig, node, camera, people):
@@ -206,6 +237,14 @@ def test_the_debug_image_is_the_frame_lightly_drawn_on(rig, node, camera, people
     assert picture.encoding == "bgr8"
     pixels = np.frombuffer(picture.data, np.uint8).reshape(picture.height, picture.width, 3)
     assert 0.5 < np.mean(pixels == people) < 0.999
+
+
+def test_the_debug_image_comes_compressed_too(rig, node, camera, people):
+    pictures = rig.listen(CompressedImage, f"{node.name}/debug_image/compressed")
+    node.wait_for(lambda: pictures.heard or not node.ask(camera, image(people)), "a debug image")
+    rig.node.destroy_subscription(pictures)
+    expected = annotate(people, Pipeline().detect(people), windows=True, ids=False)
+    assert np.abs(decode_compressed(pictures.heard[-1]).astype(int) - expected).mean() < 6
 
 
 def test_the_debug_image_shows_no_identities_without_track(rig, node, camera, people):

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import ReliabilityPolicy
-from rig import LARGE_FRAMES
+from rig import camera_process
 from rosgraph_msgs.msg import Clock
 from samples import boxes_of, image, plain
 from sensor_msgs.msg import CompressedImage
@@ -41,6 +40,19 @@ def test_the_subscription_follows_cameras_as_they_come_and_go(rig, start):
         for camera in cameras:
             rig.node.destroy_publisher(camera)
     assert "incompatible" not in node.log
+
+
+def test_a_camera_that_crashed_does_not_keep_it_best_effort(rig, start):
+    node = start()
+    topic = f"{node.namespace}/image_raw"
+    with camera_process(topic, 32, 32) as crashing:
+        node.wait_for(lambda: len(node.answers) > 15, "the first camera's frames")
+        crashing.kill()
+    rig.spin(0.5)
+    node.camera(reliable=True)
+    node.wait_for(lambda: subscribed_as(rig, topic) == [RELIABLE], "a reliable subscription")
+    assert node.log.count("(best_effort)") == 1
+    assert rig.node.count_publishers(topic) == 2, "DDS itself had not yet noticed"
 
 
 def test_a_silence_is_explained(rig, start):
@@ -94,7 +106,8 @@ def test_two_cameras_with_a_node_each_one_of_them_compressed(start, people):
         (packed.ask(rear, png(mirrored)), mirrored),
     ]:
         np.testing.assert_allclose(boxes_of(answer), Pipeline().detect(picture).boxes, atol=1e-3)
-    assert "Dropped a frame: the compressed frame is not a JPEG" in packed.log
+    assert "Dropped a frame: " in packed.log
+    assert "not a JPEG" in packed.log
     assert raw.answers[-1].header != packed.answers[-1].header
 
 
@@ -133,14 +146,3 @@ def test_the_example_prints_what_is_found(start, people):
         finally:
             example.terminate()
         assert example.wait(60) == 0
-
-
-@pytest.mark.skipif(
-    os.environ.get("ROS_DISTRO") == "humble", reason="there, the profile would reach the network"
-)
-def test_fast_dds_takes_the_profile_for_large_frames(start):
-    node = start(environment=LARGE_FRAMES)
-    node.connect(node.camera(), plain())
-    mapped = Path(f"/proc/{node.process.pid}/maps").read_text().splitlines()
-    spans = [line.split()[0].split("-") for line in mapped if "/dev/shm/fast" in line]
-    assert max(int(end, 16) - int(begin, 16) for begin, end in spans) >= 32 * 2**20

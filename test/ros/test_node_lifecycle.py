@@ -4,6 +4,7 @@ import signal
 
 import numpy as np
 import pytest
+from bond.msg import Status
 from diagnostic_msgs.msg import DiagnosticStatus
 from lifecycle_msgs.msg import Transition
 from moody import BLOCK
@@ -49,6 +50,24 @@ def test_every_transition(rig, start, people):
     assert node.stop() == 0
 
 
+def test_it_keeps_a_bond_while_it_is_active(rig, start):
+    node = start(autostart=False, use_sim_time=True)
+    beats, instances = rig.listen(Status, f"{node.namespace}/bond").heard, set()
+    assert node.change("configure")
+    assert not beats
+    for _ in range(2):
+        assert node.change("activate")
+        node.wait_for(lambda: len(beats) >= 5, "heartbeats")
+        assert node.change("deactivate")
+        node.wait_for(lambda: not beats[-1].active, "the bond's end")
+        rig.spin(0.3)
+        assert [beat.active for beat in beats] == [True] * (len(beats) - 1) + [False]
+        assert {beat.id for beat in beats} == {"active_sampling"}
+        instances |= {beat.instance_id for beat in beats}
+        beats.clear()
+    assert len(instances) == 2
+
+
 def test_a_reactivation_forgets_the_frames_before(start, people):
     node = start(budget=1500)
     camera = node.connect(node.camera(), plain())
@@ -68,6 +87,7 @@ def test_a_failed_configure_gives_its_reason_and_can_be_tried_again(start):
     node = start(autostart=False, detector="sonar")
     assert not node.change("configure")
     assert "there is no detector 'sonar'" in node.log
+    assert "there is no detector 'radar'" in node.set(detector="radar").reason
     assert node.set(detector="hog", model="/no/such/model.npz").successful
     assert not node.change("configure")
     assert node.state() == "unconfigured"

@@ -1,0 +1,74 @@
+"""Frames that are larger than Fast DDS's default shared memory, from cameras that keep it."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from diagnostic_msgs.msg import DiagnosticStatus
+from rclpy.utilities import get_rmw_implementation_identifier
+from rig import LARGE_FRAMES, camera_process
+
+from active_sampling_ros.ros.dds import LEAST_BUFFER, OWN_SEGMENT
+
+pytestmark = pytest.mark.skipif(
+    "fastrtps" not in get_rmw_implementation_identifier(), reason="this is about Fast DDS"
+)
+ROOMY = 2 * int(Path("/proc/sys/net/core/rmem_max").read_text()) >= LEAST_BUFFER
+UBUNTUS_BUFFER = """
+from active_sampling_ros.ros import dds
+dds._widen = lambda receiver: receiver.setsockopt(1, 8, 212992)  # SOL_SOCKET, SO_RCVBUF
+"""
+
+
+def segments_of(node):
+    """The sizes of the shared memory that the node has mapped."""
+    mapped = Path(f"/proc/{node.process.pid}/maps").read_text().splitlines()
+    spans = [line.split()[0].split("-") for line in mapped if "/dev/shm/fast" in line]
+    return [int(end, 16) - int(begin, 16) for begin, end in spans]
+
+
+@pytest.mark.skipif(not ROOMY, reason="net.core.rmem_max is too small")
+def test_an_unchanged_best_effort_camera_gets_through(start):
+    node = start(budget=50)
+    node.wait_for_log("Listening")
+    with camera_process(f"{node.namespace}/image_raw", 1280, 720, rate=15):
+        node.wait_for(lambda: len(node.answers) >= 20, "answers", patience=60)
+        figures = node.status().figures
+    assert int(figures["lost_frames"]) <= 0.2 * int(figures["received_frames"])
+    assert max(segments_of(node)) >= OWN_SEGMENT  # for the debug image
+
+
+def test_lost_frames_are_reported_with_their_cure(rig, start):
+    node = start(budget=50, prelude=UBUNTUS_BUFFER)
+    node.wait_for_log("Listening")
+    with camera_process(f"{node.namespace}/image_raw", 1280, 720):
+
+        def losing():
+            node.process.send_signal(signal.SIGSTOP)  # so that no machine is quick enough
+            rig.spin(0.2)
+            node.process.send_signal(signal.SIGCONT)
+            rig.spin(0.2)
+            return "DDS lost" in node.log
+
+        node.wait_for(losing, "a warning")
+        status = node.status(lambda status: "DDS lost" in status.message)
+    assert status.level in (DiagnosticStatus.WARN, DiagnosticStatus.ERROR)
+    assert int(status.figures["lost_frames"]) > 0
+    for said in (status.message, node.log):
+        assert "sudo sysctl -w net.core.rmem_max=" in said
+
+
+@pytest.mark.skipif(
+    os.environ.get("ROS_DISTRO") == "humble", reason="there, the profile would reach the network"
+)
+@pytest.mark.parametrize(
+    "options", [{"prelude": UBUNTUS_BUFFER}, {"environment": LARGE_FRAMES}], ids=["small", "own"]
+)
+def test_a_small_buffer_or_the_users_settings_keep_a_cameras_shared_memory(start, options):
+    node = start(budget=50, **options)
+    node.wait_for_log("Listening")
+    with camera_process(f"{node.namespace}/image_raw", 1920, 1080, 15, LARGE_FRAMES):
+        node.wait_for(lambda: len(node.answers) >= 5, "answers", patience=60)
+        large = [size for size in segments_of(node) if size >= 32 * 2**20]
+    assert len(large) == 1 + ("environment" in options)
