@@ -9,18 +9,19 @@ With no labels, what the full scan reports is taken as the truth.
 
 import argparse
 import itertools
+from collections.abc import Iterable
 from pathlib import Path
 
 from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.cli import options
 from active_sampling_ros.cli.console import emit, emit_json, progress, report, table
 from active_sampling_ros.cli.evaluate import chosen_labels
-from active_sampling_ros.cli.frames import FrameReader, add_frame_options
+from active_sampling_ros.cli.frames import FrameReader, add_frame_options, open_input
 from active_sampling_ros.evaluation import comparison
 from active_sampling_ros.evaluation.comparison import Comparison, budget_name
+from active_sampling_ros.evaluation.misfit import misfit
 from active_sampling_ros.evaluation.plots import require_plotting
-from active_sampling_ros.media import open_source
-from active_sampling_ros.media.outputs import prepare_folder
+from active_sampling_ros.media.outputs import numbered, prepare_folder
 
 UNLABELLED_FRAMES = 300
 FEW_OBJECTS = 100
@@ -79,26 +80,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     require_plotting()
-    source = open_source(arguments.input, arguments.topic)
+    source = open_input(arguments.input, arguments)
+    if source.is_live:
+        raise InputError(f"{source.name}: compare needs a recording; make one, and name that")
     pipeline = Pipeline(**options.chosen_settings(arguments))
     detector = pipeline.detector
     frames = arguments.frames
     if frames is None and not arguments.labels:
         frames = UNLABELLED_FRAMES
-    reader = FrameReader(arguments.skip, frames)
+    reader = FrameReader(arguments.skip, frames, arguments.every)
     if reader.expected(source) == 0:
-        raise InputError(f"{source.path}: no frames are left after skipping {arguments.skip}")
+        raise InputError(f"{source.name}: no frames are left after skipping {arguments.skip}")
+    track = source.is_sequence if arguments.track is None else arguments.track
+    times: Iterable[float | None]
     if arguments.labels:
         if source.is_sequence:
             raise InputError(
-                f"{source.path}: labels go with a folder of images, such as its frames"
+                f"{source.name}: labels go with a folder of images, such as its frames"
             )
         labelled = chosen_labels(arguments.input, arguments, pipeline)
         labelled = labelled.subset(reader.chosen(len(labelled)))
-        images, expected = (image.read() for image in labelled), len(labelled)
+        images, expected = labelled.frames(track), len(labelled)
+        times = itertools.count(0, max(arguments.every, 1) / arguments.fps)
     else:
         labelled, expected = None, reader.expected(source) or frames
-        images = (image for _, image in reader.read(source))
+        first, second = itertools.tee(reader.read(source))
+        images, times = (image for _, image in first), (picture.clock for picture, _ in second)
     if frames and source.count and frames < source.count - arguments.skip:
         report(f"Using {expected} of {source.count} frames; --skip and --frames choose others.")
 
@@ -109,17 +116,20 @@ def run(arguments: argparse.Namespace) -> int:
             images,
             detector,
             labelled,
+            times=times,
             trials=trials,
             matching=options.chosen_matching(arguments),
             tolerance=arguments.tolerance,
             on_frame=step,
-            **{"track": source.is_sequence, **options.search_settings(arguments)},
+            **{"track": track, **options.search_settings(arguments)},
         )
     prepare_folder(folder)
     result.save(folder)
     report(f"Matching {result.rule}. The table and plots are in {folder}.")
     if (objects := result.full_scan.accuracy.objects) < FEW_OBJECTS:
         report(f"With only {objects} objects, chance decides much of this; more frames would help.")
+    if labelled and (warning := misfit(labelled, result.full_scan.accuracy)):
+        report(warning)
     if arguments.json:
         emit_json(_document(result, folder, arguments.threshold))
     else:
@@ -129,8 +139,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _output_folder(out: Path | None, inputs: list[Path]) -> Path:
     """Where the results go, checked before the long work."""
-    names = itertools.chain(["comparison"], (f"comparison-{n}" for n in itertools.count(2)))
-    folder = out or next(Path(name) for name in names if not Path(name).exists())
+    folder = out or next(Path(name) for name in numbered("comparison") if not Path(name).exists())
     outputs = {(folder / name).resolve() for name in comparison.FILES}
     if any(file.resolve() in outputs for file in inputs):
         raise InputError(f"{folder}: the results would replace an input; choose another --out")
@@ -150,6 +159,7 @@ def _document(result: Comparison, folder: Path, threshold: float) -> dict[str, o
         "runs": rows,
         "files": [str(folder / name) for name in comparison.FILES],
         "recommended": rows[[result.full_scan, *result.outcomes].index(result.recommended)],
+        "keep_default": result.recommended is result.default,
     }
 
 
@@ -179,9 +189,14 @@ def _advice(result: Comparison) -> str:
         kept = f"DR {best['dr']:.3f} against the full scan's {full['dr']:.3f}"
     else:
         kept = f"{best['recall_at_threshold']:.1%} of the full scan's boxes"
+    gives = f"gives {kept}, in {best['ms']:.1f} ms a frame against {full['ms']:.1f}"
+    if result.recommended is result.default:
+        return (
+            f"The default {gives}. Nothing tried is clearly better.\nRecommended: keep the default"
+        )
     budget = budget_name(best["budget"]) if best["budget"] else "0"
     return (
-        f"The cheapest that is enough gives {kept}, in {best['ms']:.1f} ms a frame against"
-        f" {full['ms']:.1f}.\nRecommended: --sampler {best['sampler']} --budget {budget}"
+        f"The cheapest that is enough {gives}.\n"
+        f"Recommended: --sampler {best['sampler']} --budget {budget}"
         f" (in a node, budget:={best['budget']:.6g})"
     )

@@ -6,9 +6,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
 from importlib.util import find_spec
+from pathlib import PurePath
 from typing import Any, TextIO
 
+from active_sampling_ros.media.streams import without_secrets
+
 _results: ContextVar[TextIO | None] = ContextVar("results", default=None)
+_secrets: list[tuple[str, str]] = []  # what no message may repeat, and what it says instead
+
+
+def hide_secrets(arguments: Sequence[str]) -> None:
+    """Keep the passwords of any addresses among `arguments` out of every message."""
+    _secrets.clear()
+    for argument in arguments:
+        if (shown := without_secrets(argument)) != argument:
+            # Wherever an address is taken for a value or a file, it is quoted as one.
+            secret, shown = (text.partition("://")[2] for text in (argument, shown))
+            forms = (secret, repr(secret)[1:-1], str(PurePath(secret)))
+            _secrets.extend((form, shown) for form in forms if form not in shown)
 
 
 @contextmanager
@@ -29,6 +44,8 @@ def printable(text: object) -> str:
 
 def report(message: str) -> None:
     """Tell the person, on standard error."""
+    for secret, shown in _secrets:
+        message = message.replace(secret, shown)
     with _above_progress():
         print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 

@@ -1,55 +1,58 @@
 """Reading a source for a command that can go on past a bad frame."""
 
 import argparse
-import itertools
 from collections.abc import Iterator
 
 from active_sampling_ros.cli.console import report
-from active_sampling_ros.cli.options import count
+from active_sampling_ros.cli.options import add_fps, count
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.geometry.images import Image
-from active_sampling_ros.media import Picture, Source
-
-# A video's stated length is only an estimate.
-LEAST_OF_STATED_LENGTH = 0.9
+from active_sampling_ros.media import Picture, Source, open_source
 
 
 class FrameReader:
-    """Reads the frames that --skip and --frames choose. It names and counts those that fail."""
+    """Reads the frames that --skip, --every and --frames choose, and names those that fail."""
 
-    def __init__(self, skip: int, frames: int) -> None:
-        self._skip, self._stop = skip, skip + frames if frames else None
+    def __init__(self, skip: int, frames: int | None, every: int = 1) -> None:
+        self._chosen = range(skip, 2**62, max(every, 1))[: frames or None]
         self.failures = 0
 
     def chosen(self, length: int) -> range:
-        return range(length)[self._skip : self._stop]
+        return range(self._chosen.start, min(self._chosen.stop, length), self._chosen.step)
 
     def expected(self, source: Source) -> int | None:
         """How many frames `read` should give, if the source says."""
         return None if source.count is None else len(self.chosen(source.count))
 
     def read(self, source: Source) -> Iterator[tuple[Picture, Image]]:
-        seen = 0
-        for picture in itertools.islice(source, self._skip, self._stop):
-            seen += 1
-            try:
-                yield picture, picture.read()
-            except InputError as error:
-                self.fail(str(error))
-        if not seen:
-            self.fail(f"{source.path}: no frames are left after skipping {self._skip}")
-        elif seen < LEAST_OF_STATED_LENGTH * (expected := self.expected(source) or 0) - 1:
-            report(f"{source.path}: ended after {seen} of {expected} frames; is it cut short?")
+        seen, failures = 0, self.failures
+        for picture in source:
+            if not picture.is_frame or seen in self._chosen:
+                try:
+                    yield picture, picture.read()
+                except InputError as error:
+                    self.fail(str(error))
+            seen += picture.is_frame
+            if seen > self._chosen[-1]:
+                return
+        if seen <= self._chosen.start and failures == self.failures:
+            self.fail(f"{source.name}: no frames are left after skipping {self._chosen.start}")
 
     def fail(self, message: str) -> None:
         report(f"active-sampling: {message}")
         self.failures += 1
 
 
+def open_input(path: str, arguments: argparse.Namespace) -> Source:
+    return open_source(path, arguments.topic, fps=arguments.fps if arguments.track else None)
+
+
 def add_frame_options(parser: argparse.ArgumentParser, frames_default: str) -> None:
     group = parser.add_argument_group("which frames")
     group.add_argument("--topic", help="the bag's image topic, if it has several")
     group.add_argument("--skip", type=count, default=0, metavar="N", help="leave out the first N")
+    group.add_argument("--every", type=count, default=1, metavar="N", help="take one in N")
     group.add_argument(
         "--frames", type=count, metavar="N", help=f"stop after N (default: {frames_default})"
     )
+    add_fps(group)

@@ -1,20 +1,26 @@
-"""Find objects in images, videos and bags, and measure what a window budget costs."""
+"""Find objects in images, videos, bags and streams, and measure what a window budget costs."""
 
 import argparse
 import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
-from active_sampling_ros.cli.console import output_reserved, report
+from active_sampling_ros.cli.console import hide_secrets, output_reserved, report
+from active_sampling_ros.cli.parser import Parser
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.media.streams import silence_ffmpeg
 from active_sampling_ros.runtime.threads import limit_library_threads
 
 # Each is the module of that name, with `add_arguments(parser)` and `run(arguments)`, which may
 # return an exit code. The module's docstring is its help. Only the chosen one is imported.
 COMMANDS = {
-    "detect": "find objects in images, folders, a video or a bag",
+    "detect": "find objects in images, folders, videos, bags or a camera's stream",
     "evaluate": "score a detector against labels",
     "compare": "sweep samplers and budgets, and recommend a budget",
     "train": "train a detector on your own labelled images",
@@ -23,8 +29,7 @@ COMMANDS = {
 }
 
 FAILED = 1
-INTERRUPTED = 130
-PIPE_CLOSED = 141
+SIGNALLED = 128  # plus the signal's number, as in a shell
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,29 +37,54 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    hide_secrets(argv)
+    silence_ffmpeg()
+    received: list[int] = []
     try:
         arguments = _parser(argv[0]).parse_args(argv)
         if "threads" in arguments and arguments.threads:
             limit_library_threads(arguments.threads)
-        with output_reserved():
+        with output_reserved(), _stopping_like_ctrl_c(received):
             return arguments.run(arguments) or 0
     except InputError as error:
         report(f"active-sampling: {error}")
         return FAILED
     except KeyboardInterrupt:
         report("active-sampling: interrupted")
-        return INTERRUPTED
+        return SIGNALLED + (received[0] if received else signal.SIGINT)
     except BrokenPipeError:
         # As after `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
+        return SIGNALLED + signal.SIGPIPE
     except OSError as error:
         report(f"active-sampling: {error.filename or 'output'}: {error.strerror or error}")
         return FAILED
 
 
+@contextmanager
+def _stopping_like_ctrl_c(received: list[int]) -> Iterator[None]:
+    """Let SIGTERM and SIGHUP finish the outputs too. Their numbers are added to `received`."""
+
+    def stop(number: int, frame: Any) -> None:
+        received.append(number)
+        if len(received) == 1:  # `timeout` sends two, and the second must not cut that short
+            ctrl_c = signal.getsignal(signal.SIGINT)
+            (ctrl_c if callable(ctrl_c) else signal.default_int_handler)(signal.SIGINT, frame)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def _parser(chosen: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="active-sampling",
         description=__doc__,
         epilog="`active-sampling COMMAND --help` lists a command's options.",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from fractions import Fraction
 from typing import Any
 
+from active_sampling_ros.cli.parser import Names
 from active_sampling_ros.declarations import Declaration
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation.matching import ByDistance, ByOverlap
@@ -128,7 +129,7 @@ def flag_for(setting: Declaration) -> dict[str, Any]:
         return {"action": argparse.BooleanOptionalAction, "help": help}
     flag: dict[str, Any] = {"default": setting.default, "help": help}
     if setting.kind is list:
-        return {**flag, "nargs": "+", "metavar": "NAME", "default": None, "action": _Names}
+        return {**flag, "nargs": "+", "metavar": "NAME", "default": None, "action": Names}
     if setting.kind is tuple:
         return {**flag, "type": number, "nargs": len(setting.default), "metavar": "SHARE"}
     if setting.default:
@@ -136,14 +137,6 @@ def flag_for(setting: Declaration) -> dict[str, Any]:
     if setting.kind is str:
         return {**flag, "choices": setting.choices or None}
     return {**flag, "type": _checked_number(setting), "metavar": "N"}
-
-
-class _Names(argparse.Action):
-    """Gathers names that come with spaces or commas between them, or with a flag for each."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, flag: Any = None) -> None:
-        names = getattr(namespace, self.dest) or []
-        setattr(namespace, self.dest, [*names, *",".join(values).split(",")])
 
 
 def _checked_number(setting: Declaration) -> Callable[[str], Any]:

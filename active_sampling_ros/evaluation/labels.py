@@ -54,6 +54,10 @@ class Label:
     origin: str = ""
     """The file and line that it came from, for messages."""
 
+    @property
+    def is_point(self) -> bool:
+        return self.box[:2] == self.box[2:]
+
 
 @dataclass(frozen=True)
 class LabelledImage:
@@ -63,6 +67,8 @@ class LabelledImage:
     labels: tuple[Label, ...] = ()
     stated_size: tuple[int, int] | None = None
     """The width and height that the label file gives the image, if it does."""
+    size_origin: str = ""
+    """Where it does."""
 
     @property
     def boxes(self) -> np.ndarray:
@@ -96,9 +102,12 @@ class LabelledImage:
         height, width = image.shape[:2]
         stated_width, stated_height = self.stated_size or (width, height)
         if (stated_width, stated_height) != (width, height):
+            cause = "was it resized or rotated since?"
+            if is_turned(self.path):
+                cause = "they were drawn on its unrotated frame, which its EXIF tag turns"
             raise InputError(
                 f"{self.path}: the image is {width}x{height}, but its labels are for "
-                f"{stated_width}x{stated_height}; was it resized or rotated since?"
+                f"{stated_width}x{stated_height}, in {self.size_origin}; {cause}"
             )
         for label in self.labels:
             xmin, ymin, xmax, ymax = label.box
@@ -160,7 +169,7 @@ class LabelledSet:
             replace(image, labels=tuple(x for x in image.labels if x.name in names))
             for image in self
         ]
-        return replace(self, images=images, faults={})
+        return replace(self, images=images, points_only=all_points(images), faults={})
 
     def renamed(self, name: str) -> LabelledSet:
         """The same objects, all of the class `name`."""
@@ -174,6 +183,11 @@ class LabelledSet:
         """Each image's pixels. The 16-bit frames of a sequence are scaled alike."""
         scaler = Scaler() if as_sequence else None
         return (image.read(scaler) for image in self)
+
+
+def all_points(images: Sequence[LabelledImage]) -> bool:
+    """Whether there are labels, and each is a point."""
+    return {label.is_point for image in images for label in image.labels} == {True}
 
 
 def centres(boxes: np.ndarray) -> np.ndarray:

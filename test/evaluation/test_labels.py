@@ -108,7 +108,7 @@ def test_points_tracks_and_ignores(images):
         (HEADER + "a.png,person,1,2,nan,4", "xmax is 'nan', not a number"),
         (HEADER + "a.png,person,1,2,3", "ymax is missing"),
         (HEADER + "a.png,person,1,5,2,3,4", "7 values under 6 headings"),
-        (HEADER + "a.png,person,.1,.2,.3,.4", "give pixels, not shares"),
+        (HEADER + "a.png,x,9,9,50,50\na.png,x,.1,.2,.3,.4", "line 3.*give pixels, not shares"),
         (CSV + "a.png,,1,2,3,4", "line 5: the label is missing"),
         (HEADER + "day/a.png,x,1,2,3,4\nnight/a.png,x,1,2,3,4", "cannot both be"),
         ("image;x;y\na.png;1.250;4", "decimal mark or a thousands separator"),

@@ -13,7 +13,7 @@ from active_sampling_ros import InputError
 from active_sampling_ros.media import open_source
 from active_sampling_ros.media.images import list_images, read_image
 from active_sampling_ros.media.outputs import write_image
-from active_sampling_ros.media.video import VideoWriter
+from active_sampling_ros.media.video_writer import VideoWriter
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
 GREY = COLOUR[:, :, 0].copy()

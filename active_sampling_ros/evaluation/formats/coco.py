@@ -1,26 +1,23 @@
 """COCO labels: one JSON file of images, categories and annotations."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.evaluation.formats.collector import Collector
-from active_sampling_ros.evaluation.formats.text import flag, number, read_text
-from active_sampling_ros.evaluation.labels import Label
+from active_sampling_ros.evaluation.formats.collector import Collector, turned
+from active_sampling_ros.evaluation.formats.text import flag, number
+from active_sampling_ros.evaluation.labels import NO_TRACK, Label
 
 Record = dict[str, Any]
 
 
-def read_coco(path: Path, collector: Collector) -> None:
-    """A `bbox` is xmin, ymin, width, height. A crowd is a region where nothing counts."""
-    try:
-        document = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON ({error})") from error
-    if not isinstance(document, dict) or not {"images", "annotations"} <= set(document):
-        raise InputError(f"{path}: not COCO labels, which have 'images' and 'annotations'")
+def is_coco(document: Any) -> bool:
+    return isinstance(document, dict) and {"images", "annotations"} <= set(document)
 
+
+def read_coco(path: Path, document: Record, collector: Collector) -> None:
+    """A `bbox` is xmin, ymin, width, height. A crowd is a region where nothing counts."""
+    collector.begin(path, lists_images=True)  # one folder often serves train.json and val.json
     images = {}
     for key, record in _by_id(document, "images", path).items():
         origin = f"{path}, image {key}"
@@ -28,11 +25,9 @@ def read_coco(path: Path, collector: Collector) -> None:
         width, height = (
             number(record.get(side) or 0, side, origin) for side in ("width", "height")
         )
-        collector.state_size(images[key], width, height)
+        collector.state_size(images[key], width, height, origin)
     if not images:
         raise InputError(f"{path}: it lists no images")
-    # One folder often serves both train.json and val.json.
-    collector.keep_only(set(images.values()))
     names = {
         key: str(_field(record, "name", f"{path}, category {key}"))
         for key, record in _by_id(document, "categories", path).items()
@@ -42,14 +37,23 @@ def read_coco(path: Path, collector: Collector) -> None:
         origin = f"{path}, annotation {record.get('id', position)}"
         image = _identifier(record, "image_id", origin)
         category = _identifier(record, "category_id", origin)
-        if image not in images:
-            raise InputError(f"{origin}: no image has the id {image}")
         if names and category not in names:
             raise InputError(f"{origin}: no category has the id {category}")
-        crowd = flag(record.get("iscrowd"), "iscrowd", origin)
-        ignore = crowd or flag(record.get("ignore"), "ignore", origin)
-        name, box = names.get(category, category), _box(record, origin)
-        collector.add(images[image], Label(name, box, ignore=ignore, crowd=crowd, origin=origin))
+        with collector.reading(name := names.get(category, category)):
+            if image not in images:
+                raise InputError(f"{origin}: no image has the id {image}")
+            collector.add(images[image], _label(name, record, origin))
+
+
+def _label(name: str, record: Record, origin: str) -> Label:
+    """CVAT keeps a box's rotation and its track among the `attributes`."""
+    attributes = record.get("attributes")
+    record = {**attributes, **record} if isinstance(attributes, dict) else record
+    crowd = flag(record.get("iscrowd"), "iscrowd", origin)
+    ignore = crowd or flag(record.get("ignore"), "ignore", origin)
+    track = str(record.get("track_id"))
+    box = turned(_box(record, origin), number(record.get("rotation") or 0, "rotation", origin))
+    return Label(name, box, int(track) if track.isdecimal() else NO_TRACK, ignore, crowd, origin)
 
 
 def _box(record: Record, origin: str) -> tuple[float, float, float, float]:
@@ -57,6 +61,8 @@ def _box(record: Record, origin: str) -> tuple[float, float, float, float]:
     if not isinstance(values, list) or len(values) != 4:
         raise InputError(f"{origin}: bbox must be [xmin, ymin, width, height]")
     x, y, width, height = (number(value, "a value of bbox", origin) for value in values)
+    if record.get("bbox_mode") in (0, "XYXY_ABS"):  # Detectron2's, for two corners
+        return x, y, width, height
     return x, y, x + width, y + height
 
 

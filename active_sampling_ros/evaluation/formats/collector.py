@@ -1,98 +1,173 @@
-"""What every format shares: finding a label's image, and checking its box."""
+"""What every format shares: checking each box, and that all sources tell the same."""
 
-from collections import defaultdict
-from collections.abc import Collection
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path
+
+import numpy as np
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.evaluation.labels import Label, LabelledImage, LabelledSet, folded
-from active_sampling_ros.media.images import IMAGE_SUFFIXES, list_images
+from active_sampling_ros.evaluation.formats.finder import ImageFinder
+from active_sampling_ros.evaluation.labels import (
+    Label,
+    LabelledImage,
+    LabelledSet,
+    all_points,
+    folded,
+)
+from active_sampling_ros.geometry.boxes import Box
+from active_sampling_ros.media.images import read_image
 
 UNNAMED = "object"
-# labels/train/1.txt belongs to images/train/1.jpg.
-LAYOUT_FOLDERS = frozenset({"images", "labels", "jpegimages", "annotations", ".."})
+LARGEST_SHARE = 1.5  # a box may reach past the edge, but a larger value is in pixels
+ROUNDING = 1.5  # pixels by which two exports of one box may differ
 
 
 class Collector:
-    """Gathers the labels of one folder of images."""
+    """Gathers the labels of one folder of images, from one file after another."""
 
-    def __init__(self, folder: Path) -> None:
-        self._root = folder if folder.is_dir() else folder.parent
-        self._labels: dict[Path, list[Label]] = {path: [] for path in list_images(folder)}
+    def __init__(self, finder: ImageFinder) -> None:
+        self.finder = finder
+        self.sources: list[Path] = []
+        self._all_list_images = True
+        self._labels: dict[Path, dict[Path, list[Label]]] = {}  # by image, and then by source
+        self._stated_sizes: dict[Path, tuple[tuple[int, int], str]] = {}
         self._sizes: dict[Path, tuple[int, int]] = {}
         self._spellings: dict[str, str] = {}
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        for path in self._labels:
-            self._by_stem[folded(path.stem)].append(path)
-        self._found: dict[str, Path] = {}
-        self._named_as: dict[Path, PurePosixPath] = {}
-        self.points_only = False
+        self._faults: dict[str, str] = {}
+        self._notes: dict[str, None] = {}
 
-    def has_image_for(self, file: Path) -> bool:
-        """Whether an image has the name of this file, but for its suffix."""
-        return folded(file.stem) in self._by_stem
+    def begin(self, source: Path, *, lists_images: bool = False) -> None:
+        """Start on a file. If it `lists_images`, those that it leaves out are not of its set."""
+        self.sources.append(source)
+        self._all_list_images &= lists_images
 
     def image(self, name: str, origin: str) -> Path:
-        """The image that a label file calls `name`, perhaps with the folders of another machine."""
-        if name not in self._found:
-            self._found[name] = self._find(name, origin)
-        return self._found[name]
+        """The image that this file calls `name`, which it thereby covers."""
+        return self.cover(self.finder.find(name, self.sources[-1], origin))
 
-    def keep_only(self, images: Collection[Path]) -> None:
-        """Leave out the other images, for a format that lists every image of its set."""
-        self._labels = {path: found for path, found in self._labels.items() if path in images}
+    def image_beside(self, file: Path, root: Path, stated: str) -> Path:
+        """The image of a file that labels just one, and may state which.
 
-    def state_size(self, image: Path, width: float, height: float) -> None:
+        Renaming a pair of files leaves what is `stated` stale, so the file's own name comes first.
+        """
+        own = file.relative_to(root).with_suffix("").as_posix()
+        return self.image(own if self.finder.has_image_for(file) else stated or own, str(file))
+
+    def cover(self, image: Path) -> Path:
+        self._labels.setdefault(image, {}).setdefault(self.sources[-1], [])
+        return image
+
+    def size_of(self, image: Path) -> tuple[int, int]:
+        """Its width and height, for labels that are shares of them."""
+        if image not in self._sizes:
+            height, width = read_image(image).shape[:2]
+            self._sizes[image] = width, height
+        return self._sizes[image]
+
+    def state_size(self, image: Path, width: float, height: float, origin: str) -> None:
         """Note the size that the labels were made for. Some tools write 0 for unknown."""
         if width > 0 and height > 0:
-            self._sizes[image] = (round(width), round(height))
+            size = round(width), round(height)
+            first, first_origin = self._stated_sizes.setdefault(image, (size, origin))
+            if first != size:
+                raise InputError(
+                    f"{origin}: it has {image.name} as {size[0]}x{size[1]},"
+                    f" but {first_origin} as {first[0]}x{first[1]}"
+                )
 
-    def add(self, image: Path, label: Label) -> None:
+    def note(self, text: str) -> None:
+        self._notes[text] = None
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        """While an object of the class `name` is read, an error is a fault of that class alone."""
+        try:
+            yield
+        except InputError as error:
+            self._faults.setdefault(self._spelling(name), str(error))
+
+    def add(self, image: Path, label: Label, *, is_point: bool = False) -> None:
         xmin, ymin, xmax, ymax = label.box
-        if not self.points_only and (xmax <= xmin or ymax <= ymin):
+        if not is_point and (xmax <= xmin or ymax <= ymin or max(label.box) <= LARGEST_SHARE):
             problem = "is inverted" if xmax < xmin or ymax < ymin else "has no area"
+            if xmax > xmin and ymax > ymin:
+                problem = "is no larger than a pixel; give pixels, not shares"
             raise InputError(
                 f"{label.origin}: the box in {image.name} {problem} "
                 f"(x from {xmin:g} to {xmax:g}, y from {ymin:g} to {ymax:g})"
             )
-        name = label.name.strip() or UNNAMED
-        self._labels[image].append(
-            replace(label, name=self._spellings.setdefault(folded(name), name))
-        )
+        name = self._spelling(label.name)
+        self._labels[self.cover(image)][self.sources[-1]].append(replace(label, name=name))
 
     def finish(self, source: Path) -> LabelledSet:
-        boxes = [label.box for labels in self._labels.values() for label in labels]
-        if boxes and 0 < max(map(max, boxes)) <= 1:
-            raise InputError(f"{source}: no coordinate is above 1; give pixels, not shares")
-        images = [
-            LabelledImage(path, _without_repeats(labels), self._sizes.get(path))
-            for path, labels in self._labels.items()
-        ]
-        return LabelledSet(images, self.points_only)
+        paths = [x for x in self.finder.chosen if x in self._labels or not self._all_list_images]
+        if self._labels and not any(path in self._labels for path in paths):
+            raise InputError(f"{source}: none of its labels is for an image in {self.finder.root}")
+        images = []
+        for path in paths:
+            size, origin = self._stated_sizes.get(path, (None, ""))
+            images.append(LabelledImage(path, self._agreed(path), size, origin))
+        self._refuse_mixed_shapes(images)
+        usable = {x.name for image in images for x in image.labels if not x.ignore}
+        if self._faults and usable <= set(self._faults):
+            raise InputError(next(iter(self._faults.values())))
+        return LabelledSet(images, all_points(images), self._faults, list(self._notes))
 
-    def _find(self, name: str, origin: str) -> Path:
-        wanted = PurePosixPath(name.strip().replace("\\", "/"))
-        has_suffix = wanted.suffix.lower() in IMAGE_SUFFIXES
-        folders = _folders(wanted)
-        likeness = {}
-        for path in self._by_stem.get(folded(wanted.stem if has_suffix else wanted.name), []):
-            own = _folders(path.relative_to(self._root))
-            if _agree(own, folders) and (
-                not has_suffix or folded(path.name) == folded(wanted.name)
-            ):
-                exact = wanted.name in (path.name, path.stem)
-                likeness[path] = (own == folders, min(len(own), len(folders)), exact)
-        if not likeness:
-            raise InputError(f"{origin}: there is no image {name!r} in {self._root}")
-        best, *rivals = (path for path in likeness if likeness[path] == max(likeness.values()))
-        if rivals:
-            raise InputError(f"{origin}: {name!r} could be {best} or {rivals[0]}")
-        # day/1.jpg and night/1.jpg are two images, even if only one of them is here.
-        other = self._named_as.setdefault(best, wanted)
-        if not _agree(_folders(other), folders):
-            raise InputError(f"{origin}: {name!r} and '{other}' cannot both be {best}")
-        return best
+    def _agreed(self, image: Path) -> tuple[Label, ...]:
+        """An image's labels. A class on which two of its sources differ is faulty."""
+        sources = {x: _without_repeats(each) for x, each in self._labels.get(image, {}).items()}
+        (first, labels), *others = sources.items() or [(image, ())]
+        for other, rivals in others:
+            for name in sorted({label.name for label in (*labels, *rivals)}):
+                if not _are_alike(
+                    *([x.box for x in each if x.name == name] for each in (labels, rivals))
+                ):
+                    self._faults.setdefault(
+                        name,
+                        f"{first} and {other} disagree about each {name!r} in {image.name};"
+                        " name the right labels with --labels",
+                    )
+        return labels
+
+    def _refuse_mixed_shapes(self, images: Sequence[LabelledImage]) -> None:
+        """Points and boxes are matched by different rules, so a class is one or the other."""
+        firsts: dict[str, Label] = {}
+        for label in (label for image in images for label in image.labels):
+            first = firsts.setdefault(label.name, label)
+            if first.is_point != label.is_point:
+                fault = f"one {label.name!r} is a point, and one a box"
+                self._faults.setdefault(label.name, f"{first.origin} and {label.origin}: {fault}")
+
+    def _spelling(self, name: str) -> str:
+        name = name.strip() or UNNAMED
+        return self._spellings.setdefault(folded(name), name)
+
+
+def around(points: Sequence[float]) -> Box:
+    """The upright box around an outline's x, y, x, y..."""
+    xs, ys = points[::2], points[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def turned(box: Box, degrees: float) -> Box:
+    """The upright box around one that is turned about its centre."""
+    xmin, ymin, xmax, ymax = box
+    if not degrees or xmax <= xmin or ymax <= ymin:
+        return box
+    cos, sin = (abs(round(turn(math.radians(degrees)), 12)) for turn in (math.cos, math.sin))
+    width, height = xmax - xmin, ymax - ymin
+    return from_centre(
+        (xmin + xmax) / 2, (ymin + ymax) / 2, width * cos + height * sin, width * sin + height * cos
+    )
+
+
+def from_centre(x: float, y: float, width: float, height: float) -> Box:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
 def _without_repeats(labels: list[Label]) -> tuple[Label, ...]:
@@ -103,11 +178,8 @@ def _without_repeats(labels: list[Label]) -> tuple[Label, ...]:
     return tuple(firsts.values())
 
 
-def _folders(path: PurePath) -> list[str]:
-    """The folders that tell images apart, from the file upwards."""
-    names = (folded(part) for part in reversed(path.parent.parts))
-    return [name for name in names if name not in LAYOUT_FOLDERS]
-
-
-def _agree(first: list[str], second: list[str]) -> bool:
-    return all(one == other for one, other in zip(first, second, strict=False))
+def _are_alike(boxes: list[Box], others: list[Box]) -> bool:
+    if len(boxes) != len(others):
+        return False
+    is_near = np.abs(np.array(boxes)[:, None] - others).max(axis=2) <= ROUNDING
+    return bool(is_near.any(axis=0).all() and is_near.any(axis=1).all())

@@ -1,173 +1,245 @@
-"""CSV files of boxes or points, as programs write them and as spreadsheets save them."""
+"""CSV files of boxes or points. A table is read only when its columns are understood."""
+
+from __future__ import annotations
 
 import csv
-import io
-import itertools
-import re
-import unicodedata
-from collections.abc import Iterator
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.evaluation.formats.collector import Collector
+from active_sampling_ros.evaluation.formats import columns
+from active_sampling_ros.evaluation.formats.collector import (
+    LARGEST_SHARE,
+    ROUNDING,
+    Collector,
+    from_centre,
+)
+from active_sampling_ros.evaluation.formats.columns import ACROSS, DOWN, PIXELS, Column
+from active_sampling_ros.evaluation.formats.rows import (
+    Row,
+    coordinate,
+    decimal_mark,
+    find_header,
+    read_sheet,
+)
 from active_sampling_ros.evaluation.formats.text import flag, number, read_text
 from active_sampling_ros.evaluation.labels import NO_TRACK, Label, folded
+from active_sampling_ros.geometry.boxes import Box
+from active_sampling_ros.media.images import IMAGE_SUFFIXES
 
-SEPARATORS = ",;\t|"
-MOST_ROWS_ABOVE_HEADER = 50
-
-# Each column's spellings, without case, spaces or punctuation. The earlier one wins.
-COLUMNS = {
-    "image": ("image", "imagename", "imagepath", "filename", "file", "path", "img", "frame"),
-    "label": ("label", "labelname", "classname", "class", "category", "name", "classid"),
-    "xmin": ("xmin", "x1", "left"),
-    "ymin": ("ymin", "y1", "top"),
-    "xmax": ("xmax", "x2", "right"),
-    "ymax": ("ymax", "y2", "bottom"),
-    "cx": ("cx", "xcenter", "xcentre", "centerx", "centrex"),
-    "cy": ("cy", "ycenter", "ycentre", "centery", "centrey"),
-    "width": ("width", "w"),
-    "height": ("height", "h"),
-    "x": ("x",),
-    "y": ("y",),
-    "track": ("track", "trackid"),
-    "ignore": ("ignore", "ignored", "difficult"),
-}
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
-CORNER_AND_SIZE = ("xmin", "ymin", "width", "height")
-CENTRE_AND_SIZE = ("cx", "cy", "width", "height")
+CORNER_AND_SIZE = ("xmin", "ymin", "box_width", "box_height")
+CENTRE_AND_SIZE = ("cx", "cy", "box_width", "box_height")
 LAYOUTS = (CORNERS, CORNER_AND_SIZE, CENTRE_AND_SIZE, ("x", "y"), ("cx", "cy"))
+SIZES = ("width", "height", "image_width", "image_height")
 
-_DECIMALS = re.compile(r"\d([.,])\d+$")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d?[.,]\d{3}")  # no image is 100,000 px wide
-_WRITTEN_NUMBER = re.compile(r"(?P<whole>[-+]?(\d+?|\d{1,3}[.,'\s]\d{3}))([.,](?P<decimals>\d+))?")
 
-Row = dict[str, str]
+def is_table(text: str) -> bool:
+    """Whether text that lies among labels has the header of a table of them."""
+    with suppress(csv.Error):
+        if found := find_header(text):
+            return any(column.role in ACROSS for column in columns.columns_of(found[1]))
+    return False
 
 
 def read_table(path: Path, collector: Collector) -> None:
     """One row for each object. A row with no coordinates names an image with no objects."""
-    text = read_text(path)
-    if not text.strip():
-        return
-    try:
-        separator, columns, rows = _parse(text, path)
-    except csv.Error as error:
-        raise InputError(f"{path}: not a CSV file ({error})") from error
-    layout = _layout(columns, path)
-    collector.points_only = len(layout) == 2
-    mark = _decimal_mark([row[column] for _, row in rows for column in layout], separator)
-    named = any(row.get("label") for _, row in rows)
-    for origin, row in rows:
-        if not row["image"]:
-            raise InputError(f"{origin}: the image's name is missing")
-        image = collector.image(row["image"], origin)
-        if not any(row[column] for column in layout):
-            continue
-        if named and not row["label"]:
-            raise InputError(f"{origin}: the label is missing")
-        values = [_coordinate(row[column], mark, column, origin) for column in layout]
-        track = int(number(row["track"], "track", origin)) if row.get("track") else NO_TRACK
-        ignore = flag(row.get("ignore"), "ignore", origin)
-        box = _box(layout, values)
-        collector.add(image, Label(row.get("label", ""), box, track, ignore, origin=origin))
+    collector.begin(path)
+    if (text := read_text(path)).strip():
+        _Table(path, text, collector).read()
 
 
-def _parse(text: str, path: Path) -> tuple[str, dict[str, int], list[tuple[str, Row]]]:
-    """The separator, which the header tells, the header's columns, and the rows below it."""
-    for separator in SEPARATORS:
-        lines = _lines(text, separator)
-        for _, header in itertools.islice(lines, MOST_ROWS_ABOVE_HEADER):
-            columns = _columns(header)
-            if "image" in columns and len(columns) > 2:
-                return separator, columns, _rows(lines, header, columns, path)
-    raise InputError(
-        f"{path}: no header row; it needs the columns image,label,xmin,ymin,xmax,ymax "
-        "or image,label,x,y"
-    )
+class _Table:
+    def __init__(self, path: Path, text: str, collector: Collector) -> None:
+        self._path, self._collector = path, collector
+        separator, self._columns, self._rows = read_sheet(text, path)
+        self._roles = self._assign_roles()
+        self._layout = self._choose_layout()
+        self._measures = [role for role in self._roles if role in (*ACROSS, *DOWN)]
+        cells = (self._cell(row, role) for row in self._rows for role in (*self._measures, *SIZES))
+        self._mark = decimal_mark(cells, separator)
+        self._usual_unit = self._unstated_unit()
+        self._check_leftovers()
 
+    def read(self) -> None:
+        collector, is_named = self._collector, any(self._cell(x, "label") for x in self._rows)
+        for row in self._rows:
+            if not self._cell(row, "image"):
+                raise InputError(f"{row.origin}: the image's name is missing")
+            if not any(self._cell(row, role) for role in self._layout):
+                collector.image(self._cell(row, "image"), row.origin)
+                continue
+            if not (name := self._cell(row, "label")) and is_named:
+                raise InputError(f"{row.origin}: the label is missing")
+            with collector.reading(name):
+                image = collector.image(self._cell(row, "image"), row.origin)
+                track = int(number(self._cell(row, "track") or NO_TRACK, "track", row.origin))
+                crowd, ignore = self._is_set(row, "crowd"), self._is_set(row, "ignore")
+                label = Label(
+                    name, self._box(row, image), track, ignore or crowd, crowd, row.origin
+                )
+                collector.add(image, label, is_point=len(self._layout) == 2)
 
-def _lines(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        if stripped := [cell.strip() for cell in cells]:
-            yield reader.line_num, stripped
+    def _assign_roles(self) -> dict[str, Column]:
+        roles: dict[str, Column] = {}
+        for column in filter(lambda column: column.role, self._columns):
+            first = roles.setdefault(column.role, column)
+            if column is not first and column.role not in ("kind", "ignore"):
+                self._check_agreement(first, column)
 
+        def recast(old: tuple[str, ...], new: tuple[str, ...]) -> None:
+            if set(old) <= set(roles) and not set(new) & set(roles):
+                roles.update({to: roles.pop(role) for role, to in zip(old, new, strict=True)})
 
-def _rows(
-    lines: Iterator[tuple[int, list[str]]], header: list[str], columns: dict[str, int], path: Path
-) -> list[tuple[str, Row]]:
-    rows = []
-    for line, cells in lines:
-        is_comment = cells[0].startswith("#") and len(cells) < len(header)
-        if not any(cells) or cells == header or is_comment:
-            continue
-        origin = f"{path}, line {line}"
-        if any(cells[len(header) :]):
-            raise InputError(f"{origin}: {len(cells)} values under {len(header)} headings")
-        cells += [""] * (len(header) - len(cells))
-        rows.append((origin, {name: cells[index] for name, index in columns.items()}))
-    return rows
+        if "kind" in roles and roles["kind"].word == "name":
+            recast(("kind",), ("image",))
+        if "label" not in roles:
+            for rival in (x for x in self._columns if x.role == "kind" and x not in roles.values()):
+                self._check_agreement(roles["kind"], rival)
+        recast(("kind",), ("label",))
+        recast(("number",), ("label",))
+        if "number" in roles:
+            self._check_agreement(roles["label"], roles["number"])
+        if "xmax" in roles:
+            recast(("x", "y"), ("xmin", "ymin"))
+        else:
+            recast(("width", "height"), ("box_width", "box_height"))
+        if "image" not in roles:
+            raise InputError(f"{self._path}: no column names the image; call one `image`")
+        return roles
 
+    def _check_agreement(self, first: Column, second: Column) -> None:
+        """Two columns of one role must tell the same, though a class may be a name or a number."""
+        partners: dict[str, str] = {}
+        for row in self._rows:
+            one, other = (folded(row.cells[column.place]) for column in (first, second))
+            if first.role == "image":
+                names = [PureWindowsPath(cell) for cell in (one, other)]
+                are_files = all(name.suffix in IMAGE_SUFFIXES for name in names)
+                agree = not are_files or names[0].name == names[1].name
+            elif first.role in ("label", "kind") and one.isdecimal() != other.isdecimal():
+                agree = (
+                    partners.setdefault(one, other) == other
+                    and partners.setdefault(other, one) == one
+                )
+            else:
+                agree = one == other
+            if not agree and one and other:
+                raise InputError(
+                    f"{row.origin}: the columns {first.heading!r} and {second.heading!r} disagree,"
+                    f" with {one!r} and {other!r}; delete the wrong one"
+                )
 
-def _columns(header: list[str]) -> dict[str, int]:
-    headings = [re.sub(r"\(.*\)|\[.*\]|[\W_]", "", folded(cell)) for cell in header]
-    return {
-        column: headings.index(spelling)
-        for column, spellings in COLUMNS.items()
-        for spelling in reversed(spellings)
-        if spelling in headings
-    }
-
-
-def _layout(columns: dict[str, int], path: Path) -> tuple[str, ...]:
-    layout = next((names for names in LAYOUTS if set(names) <= set(columns)), None)
-    if layout is None:
-        raise InputError(
-            f"{path}: the header needs xmin,ymin,xmax,ymax for boxes or x,y for points, "
-            f"but has only {','.join(columns)}"
-        )
-    if layout == ("x", "y") and {"width", "height"} <= set(columns):
-        raise InputError(
-            f"{path}: with a width and height, x and y could be a box's corner or its centre; "
-            "rename them xmin,ymin or cx,cy"
-        )
-    return layout
-
-
-def _box(layout: tuple[str, ...], values: list[float]) -> tuple[float, float, float, float]:
-    if len(values) == 2:
-        return values[0], values[1], values[0], values[1]
-    x, y, third, fourth = values
-    if layout == CORNER_AND_SIZE:
-        return x, y, x + third, y + fourth
-    if layout == CENTRE_AND_SIZE:
-        return x - third / 2, y - fourth / 2, x + third / 2, y + fourth / 2
-    return x, y, third, fourth
-
-
-def _decimal_mark(cells: list[str], separator: str) -> str:
-    """The file's decimal mark, or nothing if no number tells. 1,234 could hold either."""
-    telling = (cell for cell in map(_plain, cells) if not _THOUSANDS.fullmatch(cell))
-    marks = {found[1] for found in map(_DECIMALS.search, telling) if found}
-    if not marks and separator == "," and not any("," in cell for cell in cells):
-        return "."
-    return marks.pop() if len(marks) == 1 else ""
-
-
-def _plain(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
-
-
-def _coordinate(cell: str, mark: str, what: str, origin: str) -> float:
-    cell = _plain(cell)
-    if _THOUSANDS.fullmatch(cell):
-        if not mark:
+    def _choose_layout(self) -> tuple[str, ...]:
+        roles = set(self._roles)
+        layout = next((names for names in LAYOUTS if set(names) <= roles), None)
+        if layout is None:
+            headings = ",".join(column.heading for column in sorted(self._columns))
             raise InputError(
-                f"{origin}: {what} is {cell!r}, which could hold a decimal mark or a thousands "
-                "separator; write numbers as 1234.5"
+                f"{self._path}: the header needs xmin,ymin,xmax,ymax for boxes or x,y for points, "
+                f"but has only {headings}"
             )
-        cell = cell if cell[-4] == mark else cell[:-4] + cell[-3:]
-    if parts := _WRITTEN_NUMBER.fullmatch(cell):
-        cell = re.sub(r"[.,'\s]", "", parts["whole"]) + "." + (parts["decimals"] or "")
-    return number(cell, what, origin)
+        extra = [
+            self._roles[x].heading for x in (*ACROSS, *DOWN, *SIZES[:2]) if x in roles - set(layout)
+        ]
+        if len(layout) == 2 and extra:
+            x, y = (self._roles[role].heading for role in layout)
+            raise InputError(
+                f"{self._path}: with {' and '.join(extra)}, {x} and {y} could be a box's corner or"
+                " its centre; use the headings xmin,ymin or cx,cy, with width,height"
+            )
+        return layout
+
+    def _unstated_unit(self) -> float:
+        """For columns that state none: that of the others, or else what the values allow."""
+        measures = [self._roles[role] for role in self._measures]
+        units = {
+            columns.unit_of(x.unit, f"{self._path}: {x.heading!r}") for x in measures if x.unit
+        }
+        if len(units) == 1:
+            return units.pop()
+        values = []
+        for row in self._rows:
+            with suppress(InputError):  # it is named when its row is read
+                values += [self._number(row, role) for role in self._layout]
+        return columns.SHARES if values and 0 < max(values) <= LARGEST_SHARE else PIXELS
+
+    def _check_leftovers(self) -> None:
+        has_class, is_points = "label" in self._roles, len(self._layout) == 2
+        passed_over = []
+        for column in sorted(self._columns):
+            if column in self._roles.values() or column.role not in ("", "kind"):
+                continue
+            values = {folded(row.cells[column.place]) for row in self._rows} - {""}
+            if doubt := columns.doubt_about(column, values, has_class, is_points):
+                raise InputError(
+                    f"{self._path}: the column {column.heading!r} is not understood, and {doubt};"
+                    " give it a known heading, or delete it"
+                )
+            passed_over += [column.heading] if values and column.heading else []
+        if passed_over:
+            self._collector.note(f"Columns passed over: {', '.join(passed_over)}.")
+
+    def _box(self, row: Row, image: Path) -> Box:
+        filled = [x for x in self._measures if x in self._layout or self._cell(row, x)]
+        values = {role: self._pixels(row, role, image) for role in filled}
+        x, y, *rest = (values[role] for role in self._layout)
+        if self._layout == CENTRE_AND_SIZE:
+            box = from_centre(x, y, *rest)
+        elif self._layout == CORNER_AND_SIZE:
+            box = (x, y, x + rest[0], y + rest[1])
+        else:
+            box = (x, y, rest[0], rest[1]) if rest else (x, y, x, y)
+        self._check_redundant(row, box, values)
+        self._state_size(row, image, box)
+        return box
+
+    def _check_redundant(self, row: Row, box: Box, values: dict[str, float]) -> None:
+        """A size or a centre beside the corners must be theirs."""
+        for roles, low, high in ((ACROSS, box[0], box[2]), (DOWN, box[1], box[3])):
+            middle = (low + high) / 2
+            allowed = ([low], [high], [middle], [low, middle], [high - low])
+            for role, expected in zip(roles, allowed, strict=True):
+                if role in values and min(abs(values[role] - x) for x in expected) > ROUNDING:
+                    used = ",".join(self._roles[x].heading for x in self._layout)
+                    raise InputError(
+                        f"{row.origin}: {self._roles[role].heading} is {values[role]:g}, but {used}"
+                        f" make it {expected[0]:g}; delete the wrong columns"
+                    )
+
+    def _state_size(self, row: Row, image: Path, box: Box) -> None:
+        """A plain width and height beside a whole box are the box's again, or else the image's."""
+        for roles in (SIZES[:2], SIZES[2:]):
+            if all(self._cell(row, role) for role in roles):
+                width, height = (self._number(row, role) for role in roles)
+                misses = abs(box[2] - box[0] - width), abs(box[3] - box[1] - height)
+                is_share = max(width, height) <= LARGEST_SHARE
+                if roles == SIZES[2:] or not (max(misses) <= ROUNDING or is_share):
+                    headings = " and ".join(self._roles[role].heading for role in roles)
+                    self._collector.state_size(image, width, height, f"{row.origin} ({headings})")
+
+    def _pixels(self, row: Row, role: str, image: Path) -> float:
+        column = self._roles[role]
+        stated = "%" if self._cell(row, role).endswith("%") else column.unit
+        units = {
+            columns.unit_of(x, f"{row.origin}: {column.heading}")
+            for x in (stated, self._cell(row, "unit"))
+            if x
+        }
+        if len(units) > 1:
+            raise InputError(f"{row.origin}: {column.heading} and the row's unit disagree")
+        unit = units.pop() if units else self._usual_unit
+        value = self._number(row, role)
+        return (
+            value if unit == PIXELS else value * unit * self._collector.size_of(image)[role in DOWN]
+        )
+
+    def _is_set(self, row: Row, role: str) -> bool:
+        flags = (column for column in self._columns if column.role == role)
+        return any(flag(row.cells[column.place], column.heading, row.origin) for column in flags)
+
+    def _number(self, row: Row, role: str) -> float:
+        return coordinate(self._cell(row, role), self._mark, self._roles[role].heading, row.origin)
+
+    def _cell(self, row: Row, role: str) -> str:
+        return row.cells[self._roles[role].place] if role in self._roles else ""

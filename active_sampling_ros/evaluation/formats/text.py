@@ -1,7 +1,11 @@
 """Text and numbers as label files hold them."""
 
+import json
 import math
+import re
 from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
 
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation.labels import folded
@@ -10,6 +14,7 @@ from active_sampling_ros.runtime.extras import require
 ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _YES = frozenset({"1", "1.0", "true", "yes", "y", "t"})
 _NO = frozenset({"", "0", "0.0", "false", "no", "n", "f"})
+_FORMULA = re.compile(r"'*\s*[=+\-@]")  # how text starts that a spreadsheet would run
 
 
 def read_bytes(path: Path) -> bytes:
@@ -28,6 +33,33 @@ def read_text(path: Path) -> str:
     if text is None or "\0" in str(text):
         raise InputError(f"{path}: not a text file; save it as UTF-8 text or CSV")
     return str(text)
+
+
+def parse_json(text: str, path: Path) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON ({error})") from error
+
+
+def parse_xml(text: str, path: Path) -> ElementTree.Element:
+    """The tree, with its tags in lower case and without namespaces."""
+    try:
+        tree = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path}: not valid XML ({error})") from error
+    for element in tree.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return tree
+
+
+def as_cell(text: str) -> str:
+    """`text`, with an apostrophe before it if a spreadsheet would take it for a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_cell(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def number(value: object, what: str, origin: str) -> float:

@@ -1,96 +1,133 @@
 """YOLO labels: a text file for each image, with `class cx cy width height` as shares of it."""
 
-import os
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.evaluation.formats.collector import Collector
-from active_sampling_ros.evaluation.formats.text import number, read_text
-from active_sampling_ros.evaluation.labels import Label
-from active_sampling_ros.media.images import read_image
-from active_sampling_ros.runtime.extras import require
-
-DESCRIPTIONS = ("data.yaml", "dataset.yaml", "data.yml")
-CLASS_LISTS = (
-    *("classes.txt", "labels.txt", "classes.names", "obj.names", "_darknet.labels"),
-    *DESCRIPTIONS,
+from active_sampling_ros.evaluation.formats import descriptions
+from active_sampling_ros.evaluation.formats.collector import (
+    LARGEST_SHARE,
+    Collector,
+    around,
+    from_centre,
 )
-# What exporters leave beside the labels: class lists, lists of each split's images, and notes.
-OTHER_FILES = frozenset({"classes", "labels", "train", "val", "valid", "test", "readme", "license"})
-LARGEST_SHARE = 1.5  # a box may reach past the edge, but a larger value is in pixels
+from active_sampling_ros.evaluation.formats.text import number, read_text
+from active_sampling_ros.evaluation.labels import NO_TRACK, Label
+
 KEYPOINT_HINT = "for keypoints, put a data.yaml with their `kpt_shape` beside the labels"
+_FIRST_LINE = re.compile(r"\d+([ \t]+[-\d.,eE]+){4}")
 
 
 class Line(NamedTuple):
     origin: str
-    class_number: int
+    name: str
     shares: list[float]  # cx, cy, width and height, or the x and y of each corner of an outline
+    last: float | None  # one more value: CVAT's track, or Ultralytics' confidence
 
 
-def is_label_file(file: Path, collector: Collector) -> bool:
-    return collector.has_image_for(file) or file.name.lower().partition(".")[0] not in OTHER_FILES
+def is_yolo(text: str) -> bool:
+    """Exporters leave other text beside the labels: class lists, lists of images, and notes."""
+    return bool(_FIRST_LINE.match(text))
 
 
-def read_yolo(files: list[Path], folder: Path, collector: Collector, classes: Path | None) -> None:
+def read_yolo(files: list[Path], root: Path, collector: Collector, class_list: Path | None) -> None:
     """Without a class list, a class is named by its number."""
-    classes = classes or _find_list(files[0].parent, CLASS_LISTS)
-    names = _read_class_list(classes) if classes else None
-    has_keypoints = _states_keypoints(classes) or _states_keypoints(
-        _find_list(files[0].parent, DESCRIPTIONS)
-    )
-    lines = {
-        file: list(_read_lines(file, has_keypoints))
-        for file in files
-        if not (classes and file.samefile(classes))
-    }
-    _refuse_if_keypoints([line for each in lines.values() for line in each])
-    for file in filter(lines.get, lines):
-        image = collector.image(file.relative_to(folder).with_suffix("").as_posix(), str(file))
-        height, width = read_image(image).shape[:2]
-        for origin, index, shares in lines[file]:
-            if names is not None and index not in names:
-                raise InputError(f"{origin}: class {index} is not in {classes}")
-            name = str(index) if names is None else names[index]
-            xmin, ymin, xmax, ymax = _box(shares)
-            box = (xmin * width, ymin * height, xmax * width, ymax * height)
-            collector.add(image, Label(name, box, origin=origin))
+
+    @cache
+    def described(folder: Path) -> tuple[dict[int, str] | None, Path | None, bool]:
+        near = descriptions.lists_near(folder)
+        lists = [class_list] if class_list else _nearest(near, root)
+        has_keypoints = any(map(descriptions.states_keypoints, [*lists, *near]))
+        return (
+            (descriptions.agreed_classes(lists), lists[0], has_keypoints)
+            if lists
+            else (None, None, has_keypoints)
+        )
+
+    lines = {file: list(_read_lines(file, collector, *described(file.parent))) for file in files}
+    every_line = [line for each in lines.values() for line in each]
+    _refuse_if_keypoints(every_line)
+    are_tracks = _last_values_are_tracks(list(lines.values()), collector)
+    for file in lines:
+        collector.begin(file)
+        stem = file.relative_to(root).with_suffix("").as_posix()
+        if collector.finder.has_image_for(file):
+            collector.image(stem, str(file))
+        for origin, name, shares, last in lines[file]:
+            with collector.reading(name):
+                image = collector.image(stem, str(file))
+                if image not in collector.finder.chosen:
+                    continue
+                width, height = collector.size_of(image)
+                xmin, ymin, xmax, ymax = around(shares) if shares[4:] else from_centre(*shares)
+                box = (xmin * width, ymin * height, xmax * width, ymax * height)
+                track = int(last) if are_tracks and last is not None else NO_TRACK
+                collector.add(image, Label(name, box, track, origin=origin))
 
 
-def _read_lines(file: Path, has_keypoints: bool) -> Iterator[Line]:
+def _nearest(lists: list[Path], root: Path) -> list[Path]:
+    """The lists that must agree: the nearest one, and the others of its folder or its export."""
+    home = {root.resolve(), root.resolve().parent} if root.name == "labels" else {root.resolve()}
+    return [x for x in lists if x.parent == lists[0].parent or x.parent.resolve() in home]
+
+
+def _read_lines(
+    file: Path,
+    collector: Collector,
+    names: dict[int, str] | None,
+    class_list: Path | None,
+    has_keypoints: bool,
+) -> Iterator[Line]:
     for count, text in enumerate(read_text(file).splitlines(), 1):
-        if fields := text.partition("#")[0].split():
-            yield _parse_line(fields[:5] if has_keypoints else fields, f"{file}, line {count}")
+        if not (fields := text.partition("#")[0].split()):
+            continue
+        origin = f"{file}, line {count}"
+        index = number(fields[0], "the class", origin)
+        if index < 0 or not index.is_integer():
+            raise InputError(f"{origin}: the class is {fields[0]!r}, not a whole number from 0")
+        if names is not None and index not in names:
+            raise InputError(f"{origin}: class {index:g} is not in {class_list}")
+        name = str(int(index)) if names is None else names[int(index)]
+        with collector.reading(name):
+            yield Line(origin, name, *_values(fields[1:5] if has_keypoints else fields[1:], origin))
 
 
-def _parse_line(fields: list[str], origin: str) -> Line:
-    is_outline = len(fields) >= 7 and len(fields) % 2 == 1
-    hint = f"; {KEYPOINT_HINT}" if len(fields) >= 7 else ""
-    if len(fields) != 5 and not is_outline:
-        raise InputError(f"{origin}: {len(fields)} values, not `class cx cy width height`{hint}")
-    index = number(fields[0], "the class", origin)
-    if index < 0 or not index.is_integer():
-        raise InputError(f"{origin}: the class is {fields[0]!r}, not a whole number from 0")
+def _values(fields: list[str], origin: str) -> tuple[list[float], float | None]:
+    hint = f"; {KEYPOINT_HINT}" if len(fields) >= 6 else ""
+    if len(fields) < 4:
+        raise InputError(f"{origin}: {len(fields) + 1} values, not `class cx cy width height`")
     # Tools that follow the system's language write decimal commas, and no share has thousands.
-    shares = [number(field.replace(",", "."), "a coordinate", origin) for field in fields[1:]]
+    shares = [number(field.replace(",", "."), "a coordinate", origin) for field in fields]
+    last = shares.pop() if len(shares) % 2 else None
     if max(shares) > LARGEST_SHARE:
         raise InputError(
             f"{origin}: {max(shares):g} is not a share of the image, from 0 to 1{hint}"
         )
-    return Line(origin, int(index), shares)
+    return shares, last
 
 
-def _box(shares: list[float]) -> tuple[float, float, float, float]:
-    """A box, or the box around an outline's corners (a rotated box or a segment)."""
-    if len(shares) > 4:
-        xs, ys = shares[::2], shares[1::2]
-        return min(xs), min(ys), max(xs), max(ys)
-    x, y, width, height = shares
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+def _last_values_are_tracks(files: list[list[Line]], collector: Collector) -> bool:
+    """A value after the coordinates is a track or a confidence. An angle would change the box."""
+    lines = [line for each in files for line in each if line.last is not None]
+    tracks = [[(x.name, x.last) for x in each if x.last is not None] for each in files]
+    values = np.array([line.last for line in lines])
+    if not lines or (
+        ((values >= 0) & (values % 1 == 0)).all() and all(len(set(x)) == len(x) for x in tracks)
+    ):
+        return True
+    for line, value in zip(lines, values, strict=True):
+        if not 0 <= value <= 1:
+            raise InputError(
+                f"{line.origin}: the last of its {len(line.shares) + 2} values, {value:g}, is"
+                " neither a track nor a confidence; give a rotated box as its four corners"
+            )
+    collector.note("The last value of each YOLO line is taken for a confidence, and passed over.")
+    return False
 
 
 def _refuse_if_keypoints(lines: list[Line]) -> None:
@@ -113,31 +150,3 @@ def _refuse_if_keypoints(lines: list[Line]) -> None:
             f"{lines[0].origin}: this could be an outline, or a box and its keypoints;"
             f" {KEYPOINT_HINT}, or else export boxes"
         )
-
-
-def _find_list(folder: Path, names: tuple[str, ...]) -> Path | None:
-    folder = Path(os.path.abspath(folder))
-    places = [folder, *list(folder.parents)[:2]]
-    candidates = (place / name for place in places for name in names)
-    return next((path for path in candidates if path.is_file()), None)
-
-
-def _states_keypoints(path: Path | None) -> bool:
-    return path is not None and bool(re.search(r"^kpt_shape\s*:", read_text(path), re.MULTILINE))
-
-
-def _read_class_list(path: Path) -> dict[int, str]:
-    text = read_text(path)
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return dict(enumerate(line.strip() for line in text.splitlines() if line.strip()))
-    yaml = require("yaml", "evaluate", "Reading a YAML class list")
-    try:
-        # This loader keeps every value as text, so that a class called "no" or "007" survives.
-        names = yaml.load(text, yaml.BaseLoader)["names"]
-        if isinstance(names, str):
-            raise TypeError(names)
-        pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        return {int(index): str(name) for index, name in pairs}
-    except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{path}: not YAML with a list of class `names` ({cause})") from error

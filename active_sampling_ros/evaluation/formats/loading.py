@@ -1,0 +1,132 @@
+"""From what the user points at to one set of labels: which files, in which formats."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from active_sampling_ros.errors import InputError
+from active_sampling_ros.evaluation.formats import descriptions
+from active_sampling_ros.evaluation.formats.coco import is_coco, read_coco
+from active_sampling_ros.evaluation.formats.collector import Collector
+from active_sampling_ros.evaluation.formats.cvat import read_cvat
+from active_sampling_ros.evaluation.formats.finder import ImageFinder
+from active_sampling_ros.evaluation.formats.labelme import is_labelme, read_labelme
+from active_sampling_ros.evaluation.formats.mot import is_mot, read_mot
+from active_sampling_ros.evaluation.formats.table import is_table, read_table
+from active_sampling_ros.evaluation.formats.text import parse_json, parse_xml, read_text
+from active_sampling_ros.evaluation.formats.voc import read_voc
+from active_sampling_ros.evaluation.formats.yolo import is_yolo, read_yolo
+from active_sampling_ros.evaluation.labels import LabelledSet, folded
+from active_sampling_ros.media.images import IMAGE_SUFFIXES, list_files, list_images
+
+LABEL_SUFFIXES = frozenset({".csv", ".tsv", ".json", ".txt", ".xml"})
+# The folders of an export that hold lists of names, masks, and a detector's boxes.
+OTHER_FOLDERS = frozenset(
+    {"imagesets", "segmentationclass", "segmentationobject", "det", "__macosx"}
+)
+SPLITS = ("train", "val", "valid", "validation", "test")
+
+
+def load_labels(
+    images: str | Path, labels: str | Path | None = None, *, classes: str | Path | None = None
+) -> LabelledSet:
+    """Read the labels of a folder of images. An image that they do not mention has no objects.
+
+    `labels` is a file, a folder of them, an export's top folder or a data.yaml. `images` may be
+    one of the last two as well, and then needs no `labels`. `classes` is the class list of YOLO or
+    MOT; by default it is looked for beside the labels and up to two folders above.
+    """
+    images, labels = Path(images), Path(labels or images)
+    class_list = Path(classes) if classes else None
+    if images.suffix.lower() == ".zip" or labels.suffix.lower() == ".zip":
+        raise InputError(f"{labels}: unpack the archive, and name its folder")
+    if descriptions.is_description(images):
+        images, chosen = descriptions.listed_images(images)
+    else:
+        chosen = _without_others(images, list_images(images))
+    if descriptions.is_description(labels):
+        labels, class_list = descriptions.root_of(labels), class_list or labels
+    if not labels.exists():
+        raise InputError(f"{labels}: no such file or folder")
+
+    collector = Collector(_finder(images, chosen, labels))
+    if labels.is_dir():
+        _read_folder(labels, collector, class_list)
+    elif not _read_file(labels, labels.parent, collector, class_list, is_named=True):
+        read_yolo([labels], labels.parent, collector, class_list)
+    folders = {folded(part) for path in chosen for part in path.parts[len(images.parts) : -1]}
+    if len(splits := [name for name in SPLITS if name in folders]) > 1:
+        collector.note(f"Using {' and '.join(splits)} together; name one's images to use it alone.")
+    return collector.finish(labels)
+
+
+def _finder(images: Path, chosen: list[Path], labels: Path) -> ImageFinder:
+    """The labels of a whole export also name the images of its other splits."""
+    root = images if images.is_dir() else images.parent
+    top, inner = Path(os.path.abspath(labels)), Path(os.path.abspath(root))
+    if (
+        labels.is_dir()
+        and not inner.is_relative_to(top)
+        and folded(top.name) in ("labels", "annotations")
+    ):
+        top = top.parent if inner.is_relative_to(top.parent / "images") else top
+    if labels.is_dir() and inner.is_relative_to(top):
+        return ImageFinder(root, chosen, top, list_files(top, IMAGE_SUFFIXES))
+    return ImageFinder(root, chosen, inner, [])
+
+
+def _read_folder(folder: Path, collector: Collector, class_list: Path | None) -> None:
+    files = _without_others(folder, list_files(folder, LABEL_SUFFIXES))
+    yolo = [file for file in files if not _read_file(file, folder, collector, class_list)]
+    read_yolo(yolo, folder, collector, class_list)
+    if not collector.sources:
+        raise InputError(
+            f"{folder}: no label files (CSV, COCO, YOLO, Pascal VOC, CVAT, labelme or MOT) in this"
+            " folder; name them with --labels"
+        )
+
+
+def _read_file(
+    path: Path, root: Path, collector: Collector, class_list: Path | None, is_named: bool = False
+) -> bool:
+    """Read a file by what it holds. False means YOLO, whose files are read together.
+
+    Unless the file `is_named` by the user, one that holds no labels is passed over.
+    """
+    suffix = path.suffix.lower()
+    if suffix == ".txt" and collector.finder.has_image_for(path):
+        return False
+    text = read_text(path).strip()
+    if suffix == ".json" or (is_named and text[:1] == "{"):
+        document = parse_json(text, path)
+        if is_coco(document):
+            read_coco(path, document, collector)
+        elif is_labelme(document):
+            read_labelme(path, document, root, collector)
+        elif is_named:
+            raise InputError(
+                f"{path}: not COCO labels, which have 'images' and 'annotations', nor labelme's"
+            )
+    elif suffix == ".xml":
+        if not text:
+            return True
+        tree = parse_xml(text, path)
+        if tree.tag == "annotation":
+            read_voc(path, tree, root, collector)
+        elif tree.tag == "annotations":
+            read_cvat(path, tree, collector)
+        elif is_named:
+            raise InputError(f"{path}: not Pascal VOC or CVAT labels, which start with <annotation")
+    elif is_mot(text):
+        read_mot(path, text, collector, class_list)
+    elif suffix == ".txt" and not is_named and is_yolo(text):
+        return False
+    elif is_named or is_table(text):
+        read_table(path, collector)
+    return True
+
+
+def _without_others(folder: Path, files: list[Path]) -> list[Path]:
+    depth = len(folder.parts)
+    return [x for x in files if not OTHER_FOLDERS.intersection(map(folded, x.parts[depth:-1]))]
