@@ -111,7 +111,7 @@ class Pipeline:
 
         ids = np.arange(len(objects.boxes))
         if settings.track:
-            objects, ids = self._tracker.identify(objects)
+            objects, ids = self._tracker.identify(image, objects)
         reported = objects.scores >= settings.threshold
         boxes, scores, classes = objects.take(reported)
         found = Found(
@@ -170,11 +170,11 @@ class Pipeline:
         return objects.take(self._is_target[objects.classes]), trace, cut_short
 
     def _time_since_last(self, time: float | None) -> float:
-        """The seconds from the last frame to this one: never negative."""
+        """The seconds from the last frame to this one: always positive."""
         if time is not None:
             require_number("time", time)
         last, self._time = self._time, time
-        if time is None or last is None or time < last:
+        if time is None or last is None or time <= last:
             return USUAL_INTERVAL
         return float(time - last)
 

@@ -20,7 +20,16 @@ class Carryover:
     """What the frames before say about this one."""
 
     expected: Windows  # where their objects should be now, best first
-    change: NDArray[np.float32]  # a coarse map of how much the picture changed; its mean is 1
+    # A coarse map of how many grey levels the picture changed by, once the camera's own motion and
+    # exposure are taken out. What has just come into view counts as changed.
+    difference: NDArray[np.float32]
+    shift: tuple[float, float]  # how far the camera's motion moved the background, in pixels
+
+    @property
+    def change(self) -> NDArray[np.float32]:
+        """`difference` with a mean of 1. A grey level is added, lest noise pass for change."""
+        change = self.difference + np.float32(1)
+        return change * np.float32(change.size / change.sum())
 
 
 @dataclass(frozen=True)

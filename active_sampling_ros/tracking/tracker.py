@@ -2,138 +2,171 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.geometry.boxes import Boxes, area, shared_area
+from active_sampling_ros.geometry.boxes import Boxes, box_at, cut_edges
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.geometry.objects import Objects
-from active_sampling_ros.geometry.windows import Windows, WindowSpace
-from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.geometry.windows import WindowSpace
+from active_sampling_ros.runtime.jit import kernel
 from active_sampling_ros.samplers.base import Carryover
+from active_sampling_ros.tracking.appearance import Appearance, appearances
+from active_sampling_ros.tracking.association import Floats, Indices, associate
+from active_sampling_ros.tracking.motion import Motion, Thumbnail
+from active_sampling_ros.tracking.prior import expected_windows
+from active_sampling_ros.tracking.tracks import (
+    MAX_AGE,
+    MOST_RISE,
+    TRACK,
+    Tracks,
+    begin,
+    box_of,
+    correct,
+    no_tracks,
+    predicted,
+    remember,
+    smooth,
+)
 
-FADING = 0.8  # of a missed object's score, each frame
-FAINTEST = 0.01  # an object whose score is below this is left for the exploration to find
-PATIENCE = 10  # frames for which a missed object keeps its identity
-MIN_IOU = 0.3  # between where an object was expected and a box that is taken for it
-INERTIA = 0.7  # the share of its velocity that an object keeps after each sighting
-THUMBNAIL = (32, 24)
-NOISE = 3.0  # in grey levels: a thumbnail with less contrast than this shows nothing
-JOLT = 0.8  # a frame that is less like the last than this is searched as a still
-CUT = 0.5  # and one less like it than this shows other objects
+FOREGROUND = 0.3  # an object with this score is left out when the camera's motion is measured
 
-# A track is a row of floats. Its first four are the box where the object is expected.
-X_SPEED, Y_SPEED, IDENTITY, MISSES, SCORE = range(4, 9)
-Tracks = NDArray[np.float64]
 
-_AROUND = np.array([[(x, y, x, y)] for y in (0, -1, 1) for x in (0, -1, 1)])
+class Scene(NamedTuple):
+    """A frame, and the objects that were known in it."""
+
+    thumbnail: Thumbnail
+    tracks: Tracks
+    time: float
 
 
 class Tracker:
     """Follows the boxes of one camera. Each frame calls `advance`, and then `identify`."""
 
     def __init__(self) -> None:
-        self._tracks: Tracks = np.empty((0, SCORE + 1))
-        self._next_identity = 0
+        self._scene: Scene | None = None
+        self._before_cut: Scene | None = None  # it returns after a black frame, or a passing hand
         self._space: WindowSpace | None = None
-        self._thumbnail = np.empty((0, 0), np.float32)
+        self._size = (0.0, 0.0)
+        self._elapsed = 0.0
+        self._next_identity = 0
 
     def advance(self, image: Image, space: WindowSpace, elapsed: float) -> Carryover | None:
-        """Move on to `image`. None means that it must be searched as a still."""
-        last_space, last_thumbnail = self._space, self._thumbnail
-        self._space, self._thumbnail = space, _thumbnail(image)
-        same_size = last_space and (last_space.width, last_space.height) == (
-            space.width,
-            space.height,
-        )
-        likeness = _likeness(last_thumbnail, self._thumbnail) if same_size else 0.0
-        if likeness < CUT:
-            self._tracks = self._tracks[:0]
-        self._tracks[:, :4] += self._tracks[:, [X_SPEED, Y_SPEED, X_SPEED, Y_SPEED]]
-        if likeness < JOLT or space is not last_space or not space.size:
+        """Move on by `elapsed` seconds, to `image`. None means that it is searched as a still."""
+        last, last_space, last_size = self._scene, self._space, self._size
+        self._space, self._size = space, (float(space.width), float(space.height))
+        self._elapsed = min(elapsed, MAX_AGE)
+        thumbnail = Thumbnail.of(_with_channels(image))
+        if last is None or self._size != last_size or elapsed > MAX_AGE:
+            self._scene, self._before_cut = Scene(thumbnail, no_tracks(), 0.0), None
             return None
-        # One grey level is added to every difference, so that noise does not pass for change.
-        change = cv2.absdiff(last_thumbnail, self._thumbnail) + np.float32(1)
-        return Carryover(self._expected(space), change / change.mean())
 
-    def _expected(self, space: WindowSpace) -> Windows:
-        """Each object's window, and then the eight around it, which share most of its features."""
-        boxes = self._tracks[self._tracks[:, SCORE] > FAINTEST, :4]
-        stride = (boxes[:, 3:] - boxes[:, 1:2]) * (
-            space.geometry.stride / space.geometry.box_height
-        )
-        return space.nearest(boxes + stride * _AROUND)
+        time = last.time + elapsed
+        motion, tracks = self._carry(last, thumbnail, time)
+        follows_on = motion.is_same_view and not motion.is_relit
+        if not follows_on:
+            tracks = self._after_jump(last, Scene(thumbnail, tracks, time), motion.is_cut)
+        self._scene = Scene(thumbnail, tracks, time)
+        if not follows_on or space is not last_space or not space.size:
+            return None
+        return Carryover(expected_windows(tracks, space), motion.difference, self._pixels(motion))
 
-    def identify(self, objects: Objects) -> tuple[Objects, NDArray[np.int64]]:
-        """Give each of this frame's boxes, best first, an identity."""
-        self._tracks, self._next_identity = _follow(
-            self._tracks, objects.boxes, objects.scores, self._next_identity
-        )
-        return objects, self._tracks[: len(objects.boxes), IDENTITY].astype(np.int64)
+    def identify(self, image: Image, objects: Objects) -> tuple[Objects, Indices]:
+        """This frame's objects, steadied by their past and still best first, and who they are."""
+        assert self._scene is not None
+        thumbnail, tracks, time = self._scene
+        boxes, scores = np.array(objects.boxes, float, order="C"), np.array(objects.scores, float)
+        classes, looks = objects.classes.astype(np.int64), appearances(_with_channels(image), boxes)
+        by_x = (boxes[:, 0] + boxes[:, 2]).argsort()
+        owners = associate(tracks, boxes, scores, classes, looks, self._size, by_x)
+        is_cut = cut_edges(boxes, *image.shape[1::-1])
+        tracks, identities, self._next_identity = _update(
+            tracks, owners, boxes, scores, classes, looks, is_cut,
+            self._size, self._elapsed, self._next_identity,
+        )  # fmt: skip
+        self._scene = Scene(thumbnail, tracks, time)
+        order = (-scores).argsort(kind="stable")
+        return Objects(boxes, scores, classes).take(order), identities[order]
+
+    def _carry(self, scene: Scene, thumbnail: Thumbnail, time: float) -> tuple[Motion, Tracks]:
+        """How the view has changed since `scene`, and where its objects should be now."""
+        motion = Motion.between(scene.thumbnail, thumbnail, _foreground(scene.tracks, self._size))
+        tracks = predicted(scene.tracks, time - scene.time, self._pixels(motion))
+        if motion.is_relit:
+            tracks["appearance_weight"] = 0
+        return motion, tracks
+
+    def _after_jump(self, last: Scene, scene: Scene, is_cut: bool) -> Tracks:
+        """The tracks for a scene unlike the last. A cut sets them aside until the view returns."""
+        earlier = self._before_cut
+        if earlier is not None and scene.time - earlier.time > MAX_AGE:
+            earlier = self._before_cut = None
+        if earlier is not None:
+            motion, tracks = self._carry(earlier, scene.thumbnail, scene.time)
+            if motion.is_same_view:
+                self._before_cut = None
+                return tracks
+        if not is_cut:
+            return scene.tracks
+        if earlier is None or last.tracks["trust"].sum() > earlier.tracks["trust"].sum():
+            self._before_cut = last
+        return no_tracks()
+
+    def _pixels(self, motion: Motion) -> tuple[float, float]:
+        return motion.shift[0] * self._size[0], motion.shift[1] * self._size[1]
 
 
-def _thumbnail(image: Image) -> Any:
-    width, height = THUMBNAIL
-    samples = cv2.resize(image, (4 * width, 4 * height), interpolation=cv2.INTER_NEAREST)
-    green = samples if samples.ndim == 2 else cv2.extractChannel(samples, 1)
-    return cv2.resize(green, THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
-
-
-def _likeness(first: Any, second: Any) -> float:
-    """1 for pictures that differ only in brightness, and about 0 for unrelated ones."""
-    difference, *each = (
-        cv2.meanStdDev(picture)[1].item() ** 2 for picture in (first - second, first, second)
-    )
-    return float(1 - difference / (sum(each) + 2 * NOISE**2))
-
-
-@inlined
-def _best_match(tracks: Tracks, taken: NDArray[np.bool_], boxes: Boxes, box: int) -> int:
-    best, best_iou = -1, MIN_IOU
-    for track in range(len(tracks)):
-        shared = shared_area(boxes, box, tracks, track)
-        iou = shared / (area(boxes, box) + area(tracks, track) - shared)
-        if iou > best_iou and not taken[track]:
-            best, best_iou = track, iou
-    return best
+def _with_channels(image: Image) -> Image:
+    return image.reshape(*image.shape[:2], -1)
 
 
 @kernel
-def _follow(
-    tracks: Tracks, boxes: Boxes, scores: NDArray[np.float64], next_identity: int
-) -> tuple[Tracks, int]:
-    """The tracks after this frame: one for each box, in order, and then the missed ones."""
-    after = np.zeros((len(boxes) + len(tracks), tracks.shape[1]))
-    taken = np.zeros(len(tracks), np.bool_)
-    for box in range(len(boxes)):
-        for edge in range(4):
-            after[box, edge] = boxes[box, edge]
-        after[box, SCORE] = scores[box]
-        track = _best_match(tracks, taken, boxes, box)
-        if track < 0:
-            after[box, IDENTITY] = next_identity
-            next_identity += 1
-            continue
-        taken[track] = True
-        after[box, IDENTITY] = tracks[track, IDENTITY]
-        for axis in range(2):
-            error = (
-                boxes[box, axis]
-                + boxes[box, axis + 2]
-                - tracks[track, axis]
-                - tracks[track, axis + 2]
-            )
-            gain = (1 - INERTIA) / (1 + tracks[track, MISSES])
-            after[box, X_SPEED + axis] = tracks[track, X_SPEED + axis] + gain * error / 2
-    count = len(boxes)
-    for track in range(len(tracks)):
-        if not taken[track] and tracks[track, MISSES] < PATIENCE:
-            for column in range(tracks.shape[1]):
-                after[count, column] = tracks[track, column]
-            after[count, MISSES] += 1
-            after[count, SCORE] *= FADING
+def _foreground(tracks: Tracks, frame: tuple[float, float]) -> Boxes:
+    """The boxes of the objects in sight, in shares of the frame."""
+    boxes, count = np.empty((len(tracks), 4)), 0
+    for index in range(len(tracks)):
+        track = tracks[index]
+        if track.score > FOREGROUND and not track.unseen:
+            box = box_of(track.mean)
+            for edge in range(4):
+                boxes[count, edge] = box[edge] / frame[edge % 2]
             count += 1
-    return after[:count], next_identity
+    return boxes[:count]
+
+
+@kernel
+def _update(
+    tracks: Tracks,
+    owners: Indices,
+    boxes: Boxes,
+    scores: Floats,
+    classes: Indices,
+    looks: Appearance,
+    is_cut: NDArray[np.bool_],
+    frame: tuple[float, float],
+    seconds: float,
+    next_identity: int,
+) -> tuple[Tracks, Indices, int]:
+    """Steady `boxes` and `scores` in place. The new tracks are the boxes', then the unseen ones."""
+    after = np.zeros(len(boxes) + len(tracks), TRACK)
+    identities, is_seen = np.empty(len(boxes), np.int64), np.zeros(len(tracks), np.bool_)
+    for row in range(len(boxes)):
+        track, owner = after[row], owners[row]
+        if owner < 0:
+            begin(track, box_at(boxes, row), scores[row])
+            track.identity, track.category = next_identity, classes[row]
+            next_identity += 1
+        else:
+            after[row], is_seen[owner] = tracks[owner], True
+            correct(track, box_at(boxes, row), frame)
+            smooth(track, boxes, row, is_cut[row])
+        remember(track, scores[row], looks[row], seconds)
+        identities[row], scores[row] = track.identity, min(track.score, MOST_RISE * scores[row])
+    count = len(boxes)
+    for index in range(len(tracks)):
+        if not is_seen[index]:
+            after[count] = tracks[index]
+            count += 1
+    return after[:count], identities, next_identity

@@ -1,0 +1,110 @@
+"""Which box is which track's: the evidence for each pair, and a joint assignment."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from active_sampling_ros.geometry.boxes import Box, Boxes, box_at
+from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.tracking.appearance import Appearance, distance
+from active_sampling_ros.tracking.tracks import (
+    Track,
+    Tracks,
+    X,
+    box_variance,
+    innovation,
+    shape_of,
+    size_of,
+)
+
+# Evidence is the log of the odds that a box is a track's, against its being a new object.
+EXACT_FIT = 8.0  # for a box just where a track is known to be
+TRUSTED = 4.0  # more for a trusted track, and half as much again if the box is sure too
+TAILS = 6.0  # the degrees of freedom of Student's t: boxes are now and then far off
+ALIKE = 0.35  # the distance between appearances that speaks neither for nor against
+LOOKS = 10.0  # the evidence in a unit of that distance
+MOST_UNLIKE = 6.0  # the most that it can take away: somebody may be half hidden, or turn round
+LEAST_BID = 0.01
+
+Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+
+@inlined
+def _fit(track: Track, box: Box, frame: tuple[float, float]) -> float:
+    """The log likelihood of a box: 0 at best, and less the vaguer the track."""
+    shape, errors = shape_of(box), innovation(track, box, frame)
+    squares, vagueness = 0.0, 1.0
+    for axis in range(4):
+        noise = box_variance(shape, axis)
+        squares += errors[axis] ** 2 / (track.variance[axis] + noise)
+        vagueness *= 1 + track.variance[axis] / noise
+    return -(TAILS + 4) / 2 * np.log1p(squares / TAILS) - np.log(vagueness) / 2
+
+
+@inlined
+def _evidence(
+    track: Track, box: Box, score: float, appearance: Appearance, frame: tuple[float, float]
+) -> float:
+    evidence = EXACT_FIT + _fit(track, box, frame) + TRUSTED * track.trust * (1 + score / 2)
+    if track.appearance_weight and evidence + LOOKS * ALIKE > 0:
+        evidence -= min(LOOKS * (distance(track.appearance, appearance) - ALIKE), MOST_UNLIKE)
+    return evidence
+
+
+@kernel
+def associate(
+    tracks: Tracks,
+    boxes: Boxes,
+    scores: Floats,
+    classes: Indices,
+    appearances: Appearance,
+    frame: tuple[float, float],
+    by_x: Indices,
+) -> Indices:
+    """For each box, its track or -1. `by_x` sorts the boxes by their centres' x."""
+    centres = np.empty(len(boxes))
+    for rank in range(len(boxes)):
+        centres[rank] = shape_of(box_at(boxes, by_x[rank]))[X]
+    starts = np.zeros(len(tracks) + 1, np.int64)
+    rows, gains = [np.int64(0) for _ in range(0)], [0.0 for _ in range(0)]
+    for index in range(len(tracks)):
+        track = tracks[index]
+        reach = size_of(track.mean) + 3 * np.sqrt(track.variance[X])
+        for rank in range(np.searchsorted(centres, track.mean[X] - reach), len(boxes)):
+            row = by_x[rank]
+            if centres[rank] > track.mean[X] + reach:
+                break
+            if classes[row] == track.category:
+                gain = _evidence(track, box_at(boxes, row), scores[row], appearances[row], frame)
+                if gain > 0:
+                    rows.append(row)
+                    gains.append(gain)
+        starts[index + 1] = len(rows)
+    return auction(starts, np.array(rows), np.array(gains), len(boxes))
+
+
+@kernel
+def auction(starts: Indices, items: Indices, gains: Floats, count: int) -> Indices:
+    """For each of `count` items, its bidder or -1, so that the total gain is greatest.
+
+    Bidder b may have one of `items[starts[b]:starts[b + 1]]`, for the gain beside it, or nothing.
+    This is Bertsekas's auction, which comes within LEAST_BID of the best for each bidder.
+    """
+    owners, prices = np.full(count, -1, np.int64), np.zeros(count)
+    for newcomer in range(len(starts) - 1):
+        bidder = newcomer
+        while bidder >= 0:
+            best, best_profit, next_profit = -1, 0.0, 0.0
+            for pair in range(starts[bidder], starts[bidder + 1]):
+                profit = gains[pair] - prices[items[pair]]
+                if profit > best_profit:
+                    best, best_profit, next_profit = items[pair], profit, best_profit
+                else:
+                    next_profit = max(next_profit, profit)
+            if best < 0:
+                break
+            prices[best] += best_profit - next_profit + LEAST_BID
+            bidder, owners[best] = owners[best], bidder
+    return owners
