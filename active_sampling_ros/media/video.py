@@ -94,7 +94,8 @@ class Video(Source):
 def as_shown(capture: cv2.VideoCapture, image: np.ndarray, matrix: np.ndarray) -> Image:
     """A stored frame with square pixels, turned and mirrored to the nearest right angle."""
     height, width = image.shape[:2]
-    if (size := _shown_size(capture, (width, height))) != (width, height):
+    check_size(*(size := _shown_size(capture, (width, height))))
+    if size != (width, height):
         image = cv2.resize(
             image, size, interpolation=cv2.INTER_AREA if size[0] < width else cv2.INTER_CUBIC
         )

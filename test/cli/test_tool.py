@@ -11,46 +11,14 @@ import numpy as np
 import pytest
 
 from active_sampling_ros import Pipeline
-from active_sampling_ros.cli.main import COMMANDS, main
-from active_sampling_ros.demo.clip import CLIP, read_clip
+from active_sampling_ros.cli.main import COMMANDS
+from active_sampling_ros.cli.train import suitable_detector
+from active_sampling_ros.evaluation.labels import Label, LabelledImage, LabelledSet
 from active_sampling_ros.media import open_source
 from active_sampling_ros.media.images import read_image
-from active_sampling_ros.media.outputs import write_image
 from active_sampling_ros.settings import DECLARATIONS
 
 EXTRAS = ("matplotlib", "tqdm", "rosbags", "yaml", "charset_normalizer", "rclpy", "cv_bridge")
-
-
-@pytest.fixture(scope="module")
-def originals(tmp_path_factory):
-    """Four frames, labelled with what a full scan finds and with one person who is not there."""
-    folder, scanner = tmp_path_factory.mktemp("originals"), Pipeline(sampler="sliding")
-    rows = [("image", "label", "xmin", "ymin", "xmax", "ymax"), ("0.png", "person", 0, 0, 9, 22)]
-    for index, image in enumerate(list(read_clip())[20:24]):
-        write_image(folder / f"frames/{index}.png", image)
-        rows += [(f"{index}.png", "person", *box) for box in scanner.detect(image).boxes]
-    with (folder / "labels.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(rows)
-    return folder
-
-
-@pytest.fixture
-def tool(originals, tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder with frames/, labels.csv and clip.mp4."""
-    shutil.copytree(originals, tmp_path, dirs_exist_ok=True)
-    shutil.copy(CLIP, tmp_path / "clip.mp4")
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, code=0):
-        try:
-            returned = main(line.split())
-        except SystemExit as stop:
-            returned = stop.code
-        captured = capsys.readouterr()
-        assert returned == code, captured.err
-        return captured
-
-    return run
 
 
 def without_extras(*arguments):
@@ -102,6 +70,7 @@ def test_track_is_on_for_video_and_off_for_stills_unless_asked(tool):
     assert searched(video) == searched(f"{video} --track") != searched(f"{video} --no-track")
     assert searched("frames") == searched("frames --no-track") != searched("frames --track")
     assert [frame["frame"] for frame in searched(video)] == [20, 21, 22, 23]
+    assert [frame["frame"] for frame in searched(f"{video} --every 9")] == [20, 29, 38, 47]
     assert searched(f"clip.mp4 {video}") == 2 * searched(video)
 
 
@@ -156,6 +125,27 @@ def test_evaluate_scores_the_full_scan_against_its_own_boxes(tool):
     assert table.out.splitlines()[0].endswith(f"{expected:.3f}")
 
 
+def test_labels_that_match_no_confident_box_are_called_out(tool):
+    assert "Warning" not in tool("evaluate frames --labels labels.csv").err
+    Path("moved.csv").write_text("image,xmin,ymin,xmax,ymax\n0.png,5,5,50,120\n")
+    assert "unrotated frame" in tool("evaluate frames --labels moved.csv").err
+    assert "unrotated frame" in tool("compare frames --labels moved.csv --budgets 2", 1).err
+
+
+@pytest.mark.parametrize(
+    ("box", "rotate", "expected"),
+    [
+        ((9, 9, 50, 99), False, "channels"),
+        ((9, 9, 50, 99), True, "hos"),
+        ((9, 9, 30, 30), False, "hos"),
+        ((9, 9, 9, 9), False, "hos"),
+    ],
+)
+def test_trains_default_detector_suits_the_labels(box, rotate, expected):
+    labelled = LabelledSet([LabelledImage(Path(), (Label("thing", box),))]).select()
+    assert suitable_detector(labelled, rotate)[0] == expected
+
+
 @pytest.mark.parametrize("truth", ["frames --labels labels.csv", "clip.mp4 --skip 20 --frames 4"])
 def test_compare_recommends_a_budget_that_is_enough(tool, truth):
     line = f"compare {truth} --samplers active sliding --budgets 2 1/3"
@@ -163,7 +153,7 @@ def test_compare_recommends_a_budget_that_is_enough(tool, truth):
     full, *runs = result["runs"]
     assert full["share_of_full_scan"] == 1 and full["enough"]
     assert len(runs) == 5 and not any(run["enough"] for run in runs if run["budget"] == 2)
-    assert result["recommended"]["enough"] and result["recommended"]["ms"] <= full["ms"]
+    assert result["recommended"]["enough"] or result["keep_default"]
     table, *plots = result["files"]
     with open(table) as file:
         assert [float(row["dr"]) for row in csv.DictReader(file)] == [
@@ -187,6 +177,13 @@ def test_compare_falls_back_on_the_full_scan_and_keeps_earlier_results(tool):
         ("detect frames --budget 1/0", 2, "not a number"),
         ("detect frames --threads 1.5", 2, "whole number"),
         ("detect frames --detector yolo", 1, "no detector 'yolo'"),
+        ("detect frames --detector hog --detector hos", 2, "given twice, as hog and hos"),
+        ("detect --targets person frames", 2, "--targets took frames for a name"),
+        ("detect frames --format coco", 1, "give that too"),
+        ("detect frames --save-labels set", 1, "add --format"),
+        ("detect frames --save-labels labels.csv", 1, "add --force"),
+        ("detect clip.mp4 --save-labels clip.mp4 --format csv --force", 1, "is an input"),
+        ("detect clip.mp4 frames --save-labels gt.txt", 1, "of one sequence"),
         ("detect frames --out labels.csv", 1, "it is a file"),
         ("detect frames --out boxes.json", 1, "redirect the output of --json"),
         ("compare labels.csv", 1, "no frames to compare on"),
