@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import PurePath
 from typing import Any, TextIO
 
-from active_sampling_ros.media.streams import without_secrets
+from active_sampling_ros.runtime.addresses import without_secrets
 
 _results: ContextVar[TextIO | None] = ContextVar("results", default=None)
 _secrets: list[tuple[str, str]] = []  # what no message may repeat, and what it says instead

@@ -14,7 +14,7 @@ from typing import Any
 from active_sampling_ros.cli.console import hide_secrets, output_reserved, report
 from active_sampling_ros.cli.parser import Parser
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.media.streams import silence_ffmpeg
+from active_sampling_ros.runtime.addresses import silence_ffmpeg
 from active_sampling_ros.runtime.threads import limit_library_threads
 
 # Each is the module of that name, with `add_arguments(parser)` and `run(arguments)`, which may

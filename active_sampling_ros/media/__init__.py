@@ -4,8 +4,9 @@ from pathlib import Path
 
 from active_sampling_ros.media.bags import Bag, is_bag
 from active_sampling_ros.media.sources import Picture, Source, Stills
-from active_sampling_ros.media.streams import Stream, is_address, is_webcam
+from active_sampling_ros.media.streams import Stream, is_webcam
 from active_sampling_ros.media.video import VIDEO_SUFFIXES, Video
+from active_sampling_ros.runtime.addresses import is_address
 
 __all__ = ["Picture", "Source", "open_source"]
 

@@ -16,36 +16,15 @@ import numpy as np
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.media.sources import Picture, Source
 from active_sampling_ros.media.video import as_shown, stated_count, stated_fps
+from active_sampling_ros.runtime.addresses import is_address, silence_ffmpeg, without_secrets
 
 TIMEOUT = 10.0  # seconds without an answer or a frame
 MOST_BAD_FRAMES = 100  # in a row; OpenCV answers a stream's end in the same way
-
-_SCHEME = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
-# Cameras also take their password in the query, or in a path such as /user=a&password=b.
-_SECRET_TAIL = re.compile(r"\?|(pass|pwd|token|secret|key|auth)\w*=", re.IGNORECASE)
-
-
-def is_address(text: str) -> bool:
-    return bool(_SCHEME.match(text))
 
 
 def is_webcam(text: str) -> bool:
     """A camera's number, unless a file has that name, or a device such as /dev/video0."""
     return (text.isdecimal() and not os.path.lexists(text)) or Path(text).is_char_device()
-
-
-def without_secrets(text: str) -> str:
-    """`text`, but if it ends in an address, without that one's user, password and query."""
-    if not (scheme := _SCHEME.search(text)):
-        return text
-    rest = text[scheme.end() :]
-    tail = _SECRET_TAIL.search(rest)
-    return text[: scheme.end()] + rest[rest.rfind("@") + 1 : tail.start() if tail else None]
-
-
-def silence_ffmpeg() -> None:
-    """Its messages can quote an address whole. OpenCV reads this when it opens its first video."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 
 class Stream(Source):

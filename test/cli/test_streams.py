@@ -17,6 +17,7 @@ import pytest
 
 from active_sampling_ros.cli.main import main
 from active_sampling_ros.media import open_source, streams
+from active_sampling_ros.runtime.addresses import without_secrets
 
 
 class Camera(BaseHTTPRequestHandler):
@@ -133,4 +134,4 @@ def test_no_message_repeats_a_password(camera, line, capfd):
     ],
 )
 def test_what_is_shown_of_an_address(address, shown):
-    assert streams.without_secrets(address) == shown
+    assert without_secrets(address) == shown

@@ -1,0 +1,26 @@
+"""Network addresses, and keeping their passwords out of sight."""
+
+import os
+import re
+
+_SCHEME = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+# Cameras also take their password in the query, or in a path such as /user=a&password=b.
+_SECRET_TAIL = re.compile(r"\?|(pass|pwd|token|secret|key|auth)\w*=", re.IGNORECASE)
+
+
+def is_address(text: str) -> bool:
+    return bool(_SCHEME.match(text))
+
+
+def without_secrets(text: str) -> str:
+    """`text`, but if it ends in an address, without that one's user, password and query."""
+    if not (scheme := _SCHEME.search(text)):
+        return text
+    rest = text[scheme.end() :]
+    tail = _SECRET_TAIL.search(rest)
+    return text[: scheme.end()] + rest[rest.rfind("@") + 1 : tail.start() if tail else None]
+
+
+def silence_ffmpeg() -> None:
+    """Its messages can quote an address whole. OpenCV reads this when it opens its first video."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
