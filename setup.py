@@ -19,26 +19,31 @@ EXTRAS = {
     "train": [*LABELS_AND_PROGRESS, "scipy"],
 }
 
-# Prints NumPy's version if there is an OpenCV that pip did not install.
+# Beside an OpenCV that pip did not install, prints NumPy's version and whether there is a numba.
 FIND_SYSTEM_OPENCV = """
 from importlib import metadata, util
 names = [str(package.metadata["Name"]).replace("_", "-") for package in metadata.distributions()]
 if util.find_spec("cv2") and not any(x.startswith("opencv-") and "python" in x for x in names):
-    print(metadata.version("numpy"))
+    print(metadata.version("numpy"), util.find_spec("numba") is not None)
 """
 
 
-def numpy_and_opencv() -> list[str]:
-    """Keep the distro's pair where there is one, because its cv_bridge is built against them.
-
-    pip cannot see that OpenCV, so it would install another, and raise NumPy to suit it.
-    """
+def requirements() -> list[str]:
+    """What pip is to install. Where the distro has NumPy and OpenCV, cv_bridge needs them kept."""
+    # Only colcon and a distro's packaging give these commands. They would install no requirement,
+    # but Ubuntu 22.04 would refuse to start the executables if rosdep's packages failed one.
+    if {"install", "develop"}.intersection(sys.argv[1:]):
+        return []
+    always = ["numba>=0.55", "pillow>=9"]
     # -I looks past the isolation that pip builds in, at the environment that it installs into.
     probe = [sys.executable, "-I", "-c", FIND_SYSTEM_OPENCV]
-    if version := subprocess.run(probe, capture_output=True, text=True).stdout.strip():
-        # Beside the older coverage of Ubuntu 24.04, pip's numba fails to import.
-        return [f"numpy=={version}", "coverage>=7.6.1"]
-    return ["numpy>=1.21", "opencv-python>=4.5"]
+    found = subprocess.run(probe, capture_output=True, text=True).stdout.split()
+    if not found:
+        return [*always, "numpy>=1.21", "opencv-python>=4.5", "threadpoolctl"]
+    # pip cannot see that OpenCV, so it would install another, and raise NumPy to suit it.
+    # And beside the older coverage of Ubuntu 24.04, a numba from pip fails to import.
+    numpy, has_numba = found
+    return [*always, f"numpy=={numpy}", *([] if has_numba == "True" else ["coverage>=7.6.1"])]
 
 
 setup(
@@ -58,7 +63,7 @@ setup(
         (f"share/{PACKAGE}/launch", glob("launch/*.launch.py")),
     ],
     zip_safe=False,
-    install_requires=["numba>=0.55", "pillow>=9", "threadpoolctl", *numpy_and_opencv()],
+    install_requires=requirements(),
     extras_require={
         **EXTRAS,
         "all": sorted({requirement for extra in EXTRAS.values() for requirement in extra}),

@@ -12,6 +12,20 @@ class DetectorError(InputError):
     """A detector plugin failed, or broke its contract."""
 
 
+class InstallError(InputError, ImportError):
+    """A library that the package needs is missing or broken."""
+
+
+def require_numba() -> None:
+    """Raise InstallError unless numba imports. It fails in many ways, by the company it keeps."""
+    try:
+        import numba  # noqa: F401
+    except Exception as error:
+        cure = "install coverage>=7.6.1" if "coverage" in str(error) else "see docs/install.md"
+        cause = f"{type(error).__name__}: {error}"
+        raise InstallError(f"numba cannot be imported ({cause}): {cure}") from error
+
+
 def require_number(
     name: str, value: object, low: float = -math.inf, high: float = math.inf, *, whole: bool = False
 ) -> None:

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -75,21 +76,50 @@ def test_the_wheels_detectors_load_outside_the_checkout_without_ros(built):
     assert sorted(printed.splitlines()) == ["channels person", "hog person", "hos car"]
 
 
-@pytest.mark.parametrize("opencv_from_pip", [False, True])
-def test_pip_is_told_to_keep_a_distros_numpy_and_opencv(tmp_path, opencv_from_pip):
-    venv.create(tmp_path, symlinks=True)
-    (site,) = tmp_path.glob("lib/*/site-packages")
-    (site / "cv2.py").touch()
-    for name, version in [("numpy", "1.26.4")] + [("opencv_python", "4.9")] * opencv_from_pip:
+def required_beside(folder, modules, distributions, command="egg_info"):
+    """What setup.py requires, in an environment that holds only these."""
+    venv.create(folder, symlinks=True)
+    (site,) = folder.glob("lib/*/site-packages")
+    for module in modules:
+        (site / f"{module}.py").touch()
+    for name, version in distributions.items():
         (site / f"{name}-{version}.dist-info").mkdir()
         (site / f"{name}-{version}.dist-info/METADATA").write_text(
             f"Name: {name}\nVersion: {version}"
         )
-    with patch("sys.executable", str(tmp_path / "bin/python")), patch("setuptools.setup") as setup:
+    python = {"executable": str(folder / "bin/python"), "argv": ["setup.py", command]}
+    with patch.multiple(sys, **python), patch("setuptools.setup") as setup:
         runpy.run_path(str(ROOT / "setup.py"))
-    required = setup.call_args.kwargs["install_requires"]
-    assert ("numpy==1.26.4" in required) != opencv_from_pip
-    assert any("opencv" in requirement for requirement in required) == opencv_from_pip
+    return {re.split("[<>=]", x)[0]: x for x in setup.call_args.kwargs["install_requires"]}
+
+
+def test_pip_is_told_to_keep_a_distros_numpy_and_opencv(tmp_path):
+    jazzy = required_beside(tmp_path / "jazzy", ["cv2"], {"numpy": "1.26.4"})
+    assert jazzy["numpy"] == "numpy==1.26.4"
+    assert set(jazzy) == {"coverage", "numba", "numpy", "pillow"}
+    humble = required_beside(tmp_path / "humble", ["cv2", "numba"], {"numpy": "1.21.5"})
+    assert set(humble) == {"numba", "numpy", "pillow"}
+    laptop = required_beside(tmp_path / "pip", ["cv2"], {"numpy": "1.26.4", "opencv_python": "4.9"})
+    assert "==" not in laptop["numpy"]
+    assert "opencv-python" in laptop
+
+
+@pytest.mark.parametrize("command", ["install", "develop"])
+def test_colcon_leaves_no_requirement_for_pkg_resources_to_enforce(tmp_path, command):
+    assert not required_beside(tmp_path, [], {}, command)
+
+
+def test_a_numba_that_fails_to_import_is_named_with_its_cause(tmp_path):
+    cause = "module 'coverage.types' has no attribute 'Tracer'"
+    (tmp_path / "numba.py").write_text(f"raise AttributeError({cause!r})")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    for arguments in (
+        ["-c", f"from {PACKAGE} import Pipeline"],
+        ["-m", f"{PACKAGE}.cli", "detect", "photo.jpg"],
+    ):
+        ran = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True)
+        assert ran.returncode == 1
+        assert f"numba cannot be imported (AttributeError: {cause})" in ran.stderr.decode()
 
 
 def imported_on_loading(path):

@@ -7,6 +7,8 @@ import os
 import signal
 import sys
 
+from active_sampling_ros.errors import InputError, require_numba
+
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 GRACE_SECONDS = 4  # launch follows SIGINT with stronger signals after five
 
@@ -32,11 +34,11 @@ def run(name: str, sampler: str) -> int:
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
 
-    from active_sampling_ros.errors import InputError
-    from active_sampling_ros.ros.dds import room_for_large_frames
-    from active_sampling_ros.ros.node import DetectionNode
-
     try:
+        require_numba()
+        from active_sampling_ros.ros.dds import room_for_large_frames
+        from active_sampling_ros.ros.node import DetectionNode
+
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         with room_for_large_frames():
             node = DetectionNode(name, sampler)

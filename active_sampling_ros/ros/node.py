@@ -77,8 +77,8 @@ class DetectionNode(LifecycleNode):
         super().destroy_node()
 
     def _configure(self) -> None:
-        self._choices.load()
         self._searcher = Searcher(self, self._choices)
+        self._choices.load()
         settle_memory()
 
     def _activate(self) -> None:
@@ -100,8 +100,8 @@ class DetectionNode(LifecycleNode):
         self._deactivate()
         if self._searcher is not None:
             self._searcher.close()
-        self._searcher = None
-        self._choices.unload()
+            self._searcher = None
+            self._choices.unload()
 
     def _attempt(
         self, transition: str, step: Callable[[], None], undo: Callable[[], None]
