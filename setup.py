@@ -82,6 +82,7 @@ setup(
             f"channels = {PACKAGE}.detectors.channels:ChannelsDetector",
             f"hog = {PACKAGE}.detectors.hog:HogDetector",
             f"hos = {PACKAGE}.detectors.hos:HosDetector",
+            f"onnx = {PACKAGE}.detectors.onnx:OnnxDetector",
         ],
     },
 )

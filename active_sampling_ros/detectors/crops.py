@@ -53,16 +53,16 @@ class _CropFrame(Frame):
         crops = np.empty((len(windows), height, width, 3), np.uint8)
         scales = self._space.levels[["x_scale", "y_scale"]].tolist()
         for crop, (number, x, y) in zip(crops, self._space.checked(windows).tolist(), strict=True):
-            crop[:] = self._crop(*scales[number], x, y).reshape(height, width, -1)
+            crop[:] = self._crop(scales[number], x, y).reshape(height, width, -1)
         return crops
 
-    def _crop(self, x_scale: float, y_scale: float, x: int, y: int) -> Any:
+    def _crop(self, scales: tuple[float, float], x: int, y: int) -> Any:
         """A pixel is the mean of 2x2 samples of an octave about twice as fine, against aliasing."""
-        halvings = max(int(math.log2(min(x_scale, y_scale))) - 1, 0)
+        halvings = max(int(math.log2(min(scales))) - 1, 0)
         while len(self._octaves) <= halvings:
             self._octaves.append(halved(self._octaves[-1]))
-        samples = 2 if max(x_scale, y_scale) > 2**halvings else 1
-        x_step, y_step = (scale / samples / 2**halvings for scale in (x_scale, y_scale))
+        samples = 2 if max(scales) > 2**halvings else 1
+        x_step, y_step = (scale / samples / 2**halvings for scale in scales)
         to_octave = [
             [x_step, 0, (x * samples + 0.5) * x_step - 0.5],
             [0, y_step, (y * samples + 0.5) * y_step - 0.5],

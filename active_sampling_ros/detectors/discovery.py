@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import shlex
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from active_sampling_ros.detectors.contract import Detector
 from active_sampling_ros.detectors.model_file import Model
+from active_sampling_ros.detectors.onnx.download import DOWNLOADS
 from active_sampling_ros.errors import DetectorError, InputError
 
 GROUP = "active_sampling_ros.detectors"
 BUILT_IN = ("channels", "hog", "hos", "onnx")
-DOWNLOADS = ("yolox-nano",)
 
 
 @cache
@@ -41,6 +42,11 @@ def detector_for(name: str, model: str = "") -> str:
     """The plugin that runs `model`. A file that says what it is for overrides a built-in `name`."""
     if not model or name not in BUILT_IN:
         return name
+    if Path(model).suffix.lower() in (".pt", ".pth"):
+        raise InputError(
+            f"model {model} is PyTorch's, which can run code and is not read. Export it first:"
+            f" `yolo export model={shlex.quote(model)} format=onnx dynamic=True`"
+        )
     if model in DOWNLOADS or Path(model).suffix.lower() == ".onnx":
         return "onnx"
     return (

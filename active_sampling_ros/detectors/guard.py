@@ -66,6 +66,8 @@ class GuardedFrame(Frame):
     def _call(self, method: str, call: Callable[[], Any]) -> Any:
         try:
             return call()
+        except DetectorError as error:
+            raise DetectorError(f"{self._name}: {error}") from error
         except Exception as error:
             raise DetectorError(f"{self._name}: {method} raised {error!r}") from error
 

@@ -49,3 +49,8 @@ def halved(image: Image) -> Image:
     height, width = max(image.shape[0] // 2, 1), max(image.shape[1] // 2, 1)
     even = image[: 2 * height, : 2 * width]
     return np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))
+
+
+def with_channels(image: Image) -> Image:
+    """A grey or BGR image as (H, W, channels), so that one kernel serves both."""
+    return image.reshape(*image.shape[:2], -1)

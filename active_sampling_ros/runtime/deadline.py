@@ -59,6 +59,14 @@ class Deadline:
             windows = windows[count:]
         return np.concatenate(slices)
 
+    def score_whole(self, frame: Scorer, windows: NDArray) -> NDArray:
+        """Score windows that cannot be parted. Their sampler has asked what is `affordable`."""
+        return self._measure(frame, windows, float(frame.running_cost(windows)[-1]))
+
+    def affordable(self) -> float:
+        """How much work fits in the time that is left. Before any is measured, none does."""
+        return self._affordable(self._end) if self._end < math.inf else math.inf
+
     def searched(self) -> None:
         """Note that the search is over, and only the final boxes remain."""
         self._searched_at = perf_counter()

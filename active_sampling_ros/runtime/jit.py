@@ -20,7 +20,7 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-CHECKED = bool(numba.config.BOUNDSCHECK)  # by NUMBA_BOUNDSCHECK=1, which vectors then obey too
+CHECKED = bool(vars(numba.config)["BOUNDSCHECK"])  # NUMBA_BOUNDSCHECK=1, which vectors obey too
 
 _PACKAGE = __name__.partition(".")[0]
 _FIRST_DEFINITION = re.compile(rb"^(?:@\w|def \w+\(|class \w+[(:])", re.MULTILINE)

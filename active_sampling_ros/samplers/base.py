@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from active_sampling_ros.geometry.objects import Objects
 from active_sampling_ros.geometry.pattern import ResponsePattern
 from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace, no_windows
 from active_sampling_ros.runtime.threads import Workers
@@ -32,6 +34,15 @@ class Carryover:
         return change * np.float32(change.size / change.sum())
 
 
+class Followed(NamedTuple):
+    """The objects that have been followed into this frame without the network."""
+
+    objects: Objects
+    weights: NDArray[np.float64]  # what a clear look at each is worth
+    clarity: NDArray[np.float64]  # how much of that is still known, from 0 to 1
+    elapsed: float  # seconds since the last frame
+
+
 @dataclass(frozen=True)
 class Search:
     """One frame's task. The space is never empty, and 1 <= budget <= space.size."""
@@ -46,6 +57,15 @@ class Search:
     seed: int
     carryover: Carryover | None = None  # None on a still, and on the first frame of a sequence
     overlap: float = 0.5  # the detector's
+    is_default_budget: bool = True  # and so only a cap: one that the user has set is for spending
+    # For networks:
+    followed: Followed | None = None
+    objects: Callable[[], Objects] = Objects.none  # found so far in this frame
+    affordable: Callable[[], float] = lambda: math.inf  # the cost that the time left allows
+
+    @property
+    def is_full_scan(self) -> bool:
+        return self.budget == self.space.size and not self.is_default_budget
 
     @property
     def widths(self) -> tuple[float, float, float]:
@@ -59,6 +79,7 @@ class Sampler(ABC):
     """A policy for choosing windows."""
 
     default_share: ClassVar[float] = 1 / 7  # of N_sw
+    held_back = False  # whether lack of time made it propose less in this frame
 
     def default_budget(self, space: WindowSpace) -> int:
         """The most windows that this sampler scores when the user sets no budget."""
