@@ -202,6 +202,7 @@ class SourcedEnvironment(Environment):
             "cv_bridge": f"{ros}-cv-bridge",
             "diagnostic_msgs": f"{ros}-diagnostic-msgs",
             "vision_msgs": f"{ros}-vision-msgs",
+            "visualization_msgs": f"{ros}-visualization-msgs",
         }
         return {
             f"{module} for {sys.executable}": package

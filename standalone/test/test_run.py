@@ -15,7 +15,10 @@ ROOT = Path(__file__).parents[2]
 RUN = str(ROOT / "run")
 
 # From vision_msgs itself. A type's hash covers all the types inside it.
-DETECTIONS_HASH = "RIHS01_214274120007f4a683866481336b70310268cfa107aebe9d594a6acf75bda968"
+HASHES = {
+    "Detection2DArray": "RIHS01_214274120007f4a683866481336b70310268cfa107aebe9d594a6acf75bda968",
+    "Detection3DArray": "RIHS01_793f5eab9595ac1c0da07873cc859db42eae51f0ee76056db8562515d830e018",
+}
 
 
 def run(*command, **options):
@@ -62,10 +65,11 @@ if Path(sys.prefix).name.startswith("wheels"):
     def test_ros_is_there_so_that_its_tests_run():
         assert find_spec("rclpy")
 
-    def test_our_vision_msgs_are_upstreams_on_the_wire():
-        described = Path(sys.prefix, "share/vision_msgs/msg/Detection2DArray.json").read_text()
+    @pytest.mark.parametrize("name", HASHES)
+    def test_our_vision_msgs_are_upstreams_on_the_wire(name):
+        described = Path(sys.prefix, f"share/vision_msgs/msg/{name}.json").read_text()
         hashes = {x["type_name"]: x["hash_string"] for x in json.loads(described)["type_hashes"]}
-        assert hashes["vision_msgs/msg/Detection2DArray"] == DETECTIONS_HASH
+        assert hashes[f"vision_msgs/msg/{name}"] == HASHES[name]
 
     def test_a_missing_compiler_is_named_before_anything_is_installed(tmp_path):
         ignored = shutil.ignore_patterns("environments")
