@@ -13,7 +13,7 @@ from typing import Any
 
 from active_sampling_ros.cli.console import hide_secrets, output_reserved, report
 from active_sampling_ros.cli.parser import Parser
-from active_sampling_ros.errors import InputError
+from active_sampling_ros.errors import InputError, require_numba
 from active_sampling_ros.runtime.addresses import silence_ffmpeg
 from active_sampling_ros.runtime.threads import limit_library_threads
 
@@ -95,6 +95,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
             name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter
         )
         if name == chosen:
+            require_numba()
             module = import_module(f"{__package__}.{name.replace('-', '_')}")
             command.description = module.__doc__
             command.set_defaults(run=module.run)

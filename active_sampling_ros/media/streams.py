@@ -19,6 +19,7 @@ from active_sampling_ros.media.video import as_shown, stated_count, stated_fps
 from active_sampling_ros.runtime.addresses import is_address, silence_ffmpeg, without_secrets
 
 TIMEOUT = 10.0  # seconds without an answer or a frame
+CATCH_UP = 0.25  # seconds to pass over the old frames that FFmpeg kept while it opened the stream
 MOST_BAD_FRAMES = 100  # in a row; OpenCV answers a stream's end in the same way
 
 
@@ -80,10 +81,8 @@ class Stream(Source):
             capture = cv2.VideoCapture(f"{scheme.lower()}:{rest}", cv2.CAP_FFMPEG, limits)
             advice = "check the address, the user and the password, and that the camera is on"
         else:
-            if address.isdecimal():
-                capture = cv2.VideoCapture(min(int(address), 99))  # 100 and up name back ends
-            else:
-                capture = cv2.VideoCapture(address, cv2.CAP_V4L2)
+            device = f"/dev/video{address}" if address.isdecimal() else address
+            capture = cv2.VideoCapture(device, cv2.CAP_V4L2)
             advice = "check that it is there, that nothing else uses it, and the `video` group"
         if not capture.isOpened():
             raise InputError(f"cannot open it; {advice}")
@@ -136,6 +135,9 @@ class _Newest:
             self._changed.notify()
 
     def __iter__(self) -> Iterator[Picture]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._has_ended)
+            self._changed.wait_for(lambda: self._has_ended, CATCH_UP)
         while picture := self._take():
             yield picture
         if self._ending:

@@ -150,7 +150,7 @@ def test_an_export_with_splits_is_read_whole_or_by_split(tmp_path, name):
 
 
 def test_mots_ground_truth(tmp_path):
-    rows = ["1,4,41,11,40,80,1,1,0.9", "2,5,1,1,9,9,0,7,1", "2,6,1,1,9,9,0,9,1"]
+    rows = ["1,4,41,11,40,80,1,1,0.9", "2;5;1;1;9,5;9;0;7;1", "", "2 6 1 1 9 9 0 9 1"]
     files = {f"img1/00000{number}.png": PNG for number in (1, 2, 3)}
     lay_out(tmp_path, {**files, "gt/gt.txt": "\r\n".join(rows), "det/det.txt": "1,-1,1,1,9,9,1"})
     for arguments in [(tmp_path,), (tmp_path / "img1", tmp_path / "gt/gt.txt")]:

@@ -117,7 +117,7 @@ def _splits(description: Path) -> tuple[Path, list[Path]]:
                 root = Path(os.path.commonpath([os.path.abspath(x.parent) for x in splits]))
                 root = root.parent if root.name == "images" else root
             return root, splits
-    return here, []
+    return (here / stated if (here / stated).is_dir() else here), []
 
 
 def _located(name: str, folders: list[Path]) -> Path | None:
@@ -126,11 +126,8 @@ def _located(name: str, folders: list[Path]) -> Path | None:
     Roboflow's `../train/images` means the one beside its data.yaml, so that comes first.
     """
     parts = Path(name.replace("\\", "/")).parts
+    if parts[:1] == ("..",) and parts[1:] and folders[0].joinpath(*parts[1:]).exists():
+        parts = parts[1:]
     tails = [parts[start:] for start in range(len(parts))] or [()]
-    tails.sort(
-        key=lambda tail: (
-            tail[:1] == ("..",) and bool(parts[1:]) and (folders[0] / Path(*parts[1:])).exists()
-        )
-    )
     candidates = (Path(os.path.normpath(x.joinpath(*tail))) for tail in tails for x in folders)
     return next((path for path in candidates if path.exists()), None)

@@ -118,7 +118,7 @@ def _read_file(
             read_cvat(path, tree, collector)
         elif is_named:
             raise InputError(f"{path}: not Pascal VOC or CVAT labels, which start with <annotation")
-    elif is_mot(text):
+    elif is_mot(path, text, is_named):
         read_mot(path, text, collector, class_list)
     elif suffix == ".txt" and not is_named and is_yolo(text):
         return False

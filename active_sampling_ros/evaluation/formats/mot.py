@@ -10,6 +10,7 @@ from typing import TypeVar
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation.formats.collector import Collector
 from active_sampling_ros.evaluation.formats.descriptions import read_classes
+from active_sampling_ros.evaluation.formats.table import is_table
 from active_sampling_ros.evaluation.formats.text import number
 from active_sampling_ros.evaluation.labels import Label
 from active_sampling_ros.media.images import natural_order
@@ -22,12 +23,16 @@ CLASSES = (
 DISTRACTORS = (2, 7, 8, 12)
 LARGEST_FRAME_NUMBER = 10**7  # a larger number in a name is a date or a stamp
 
-_ROW = re.compile(r"\d+(\.0*)?(\s*,\s*-?[\d.]+([eE][-+]?\d+)?){5,9}\s*,?\s*$", re.MULTILINE)
+_ROW = re.compile(r"\d+(\.0*)?(, *-?[\d.]+([eE][-+]?\d+)?){5,9},?\s*")
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
 
-def is_mot(text: str) -> bool:
-    return bool(_ROW.match(text.replace("\r", "\n")))
+def is_mot(path: Path, text: str, is_named: bool) -> bool:
+    """Rows of bare numbers could be anything, so the file's name or its class list must tell."""
+    if path.name.lower() == "gt.txt":
+        return not is_table(text)
+    could_be = class_list_of(path).is_file() or (is_named and path.suffix.lower() == ".txt")
+    return could_be and bool(_ROW.fullmatch(next(iter(text.splitlines()), "")))
 
 
 def class_list_of(path: AnyPath) -> AnyPath:
@@ -80,7 +85,7 @@ def read_mot(path: Path, text: str, collector: Collector, class_list: Path | Non
     frames, class_list = Frames(path, collector), class_list or class_list_of(path)
     names = read_classes(class_list) if class_list.is_file() else None
     for count, line in enumerate(text.splitlines(), 1):
-        if not (fields := line.strip(" \t,").split(","))[0]:
+        if not (fields := _fields(line))[0]:
             continue
         origin = f"{path}, line {count}"
         if not 6 <= len(fields) <= 10:
@@ -99,3 +104,11 @@ def read_mot(path: Path, text: str, collector: Collector, class_list: Path | Non
             ignore = ignore or (not names and kind in DISTRACTORS)
             label = Label(name, box, max(int(track), -1), ignore, origin=origin)
             collector.add(frames.image(frame, origin), label)
+
+
+def _fields(line: str) -> list[str]:
+    """A spreadsheet may have saved it with another separator, and then with decimal commas."""
+    line = line.replace('"', "").strip(" \t,;")
+    if re.search(r"[;\t]", line):
+        return re.split(r"[;\t]", line.replace(",", "."))
+    return re.split(r" *, *| +", line)
