@@ -1,11 +1,5 @@
-"""Time the node over DDS, with the camera in another process. Run it on a quiet machine.
+"""The node over DDS, with the camera in another process. SOAK_SECONDS shortens the soak."""
 
-./run python benchmarks/soak.py                  ten minutes at 30 Hz, overload, cycles, bad frames
-./run python benchmarks/soak.py --seconds 30     the same, with a shorter first part
-./run python benchmarks/soak.py --parts sizes    latency and memory from 320x240 to 4K
-"""
-
-import argparse
 import itertools
 import multiprocessing
 import os
@@ -14,11 +8,12 @@ import tempfile
 import time
 from array import array
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
+from common import in_new_process, section
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from std_msgs.msg import Header
@@ -31,25 +26,33 @@ sys.path.insert(0, str(ROOT / "test" / "ros"))
 from rig import LARGE_FRAMES, Rig  # noqa: E402
 
 SIZES = [(320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160)]
+# Size, rate, whether it is reliable, and whether it loads the profile for large frames.
+CAMERAS = [
+    ((640, 480), 30, True, False),
+    ((640, 480), 30, False, False),
+    ((1280, 720), 15, True, False),
+    ((1280, 720), 15, False, False),
+    ((1920, 1080), 15, False, True),
+]
 
 
 class Stream:
     """A camera that plays the clip back and forth into a new node, and times each answer."""
 
-    def __init__(self, rig, options, size=(640, 480), grey=False, **parameters):
+    def __init__(self, rig, size, reliable, **parameters):
         self.rig, self.node = rig, rig.start(**parameters)
-        pictures = read_clip()[: 80 if size[0] <= 1920 else 20]
-        pictures = (cv2.cvtColor(p, cv2.COLOR_BGR2GRAY) if grey else p for p in pictures)
+        pictures = read_clip()[: 80 if size[0] <= 1280 else 20]
         frames = [image_message(cv2.resize(picture, size), Header()) for picture in pictures]
         self.frames = frames + frames[-2:0:-1]
-        self.camera = self.node.camera(reliable=not options.best_effort, depth=10)
+        self.camera = self.node.camera(reliable=reliable, depth=5)
         self.node.connect(self.camera, self.frames[0])
-        self.rig.spin(1)
+        self.rig.spin(0.5)
         self.node.detections.callback = self._note_answer
         self.restart()
 
     def restart(self):
         self.sent, self.milliseconds, self.answered = 0, [], set()
+        self._began = time.monotonic(), self._cpu_seconds()
 
     def publish(self):
         frame = self.frames[self.sent % len(self.frames)]
@@ -78,15 +81,23 @@ class Stream:
             )
 
     def megabytes(self, field="VmRSS"):
-        return self.node.usage(field) * 1024 / 1e6
+        return round(self.node.usage(field) * 1024 / 1e6)
 
-    def percentiles(self):
-        p50, p95, worst = np.percentile(self.milliseconds or [np.nan], [50, 95, 100])
-        return f"median {p50:.1f} ms, p95 {p95:.1f} ms, worst {worst:.1f} ms"
+    def ages(self, *percentiles):
+        ages = np.percentile(self.milliseconds or [np.nan], percentiles)
+        return ", ".join(f"{age:.1f}" for age in ages)
+
+    def share_of_a_core(self):
+        began, used = self._began
+        return f"{(self._cpu_seconds() - used) / (time.monotonic() - began):.1%}"
 
     def share_answered(self):
-        self.rig.spin(1)
-        return f"{len(self.answered)} of {self.sent} ({len(self.answered) / self.sent:.2%})"
+        self.rig.spin(0.5)
+        return f"{len(self.answered) / self.sent:.1%}"
+
+    def _cpu_seconds(self):
+        fields = Path(f"/proc/{self.node.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def _note_answer(self, answer):
         stamp = answer.header.stamp
@@ -94,65 +105,87 @@ class Stream:
         self.answered.add(answer.header.frame_id)
 
 
-def show(what, value):
-    print(f"  {what:<46}{value}", flush=True)
+@contextmanager
+def streaming(size=(640, 480), reliable=True, profile=False, **parameters):
+    os.environ.update(LARGE_FRAMES if profile else {})
+    with tempfile.TemporaryDirectory() as folder, closing(Rig(folder)) as rig:
+        for name in LARGE_FRAMES:  # only the camera loads it
+            os.environ.pop(name, None)
+        yield Stream(rig, size, reliable, **parameters)
 
 
-def cpu_seconds(node):
-    fields = Path(f"/proc/{node.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+@section("The node")
+def cameras(_):
+    """The shipped clip, for 10 s, over Fast DDS with a `net.core.rmem_max` of 4 MB. The node has its
+    defaults. Ages run from publishing a frame to receiving its detections.
+    """
+    yield "Camera", "Answered", "Age: median, p95, ms", "Share of a core"
+    for camera in CAMERAS:
+        yield in_new_process(one_camera, *camera)[0]  # a process reads its profile only once
 
 
-def steady(rig, options):
-    print(f"640x480 at 30 Hz for {options.seconds:g} s")
-    stream = Stream(rig, options)
-    settling, cpu = min(60, options.seconds / 2), cpu_seconds(stream.node)
-    stream.play(30, settling)
-    settled = stream.megabytes()
-    stream.play(30, options.seconds - settling)
-    show(
-        "the node's share of one core", f"{(cpu_seconds(stream.node) - cpu) / options.seconds:.0%}"
-    )
-    show("frames answered", stream.share_answered())
-    show("from publishing to receiving", stream.percentiles())
-    show(
-        "resident memory",
-        f"{settled:.1f} MB at {settling:g} s, {stream.megabytes():.1f} MB at the end,"
-        f" peak {stream.megabytes('VmHWM'):.1f} MB",
-    )
+def one_camera(size, rate, reliable, profile):
+    kind = ("reliable" if reliable else "best effort") + ", with the profile" * profile
+    with streaming(size, reliable, profile) as stream:
+        stream.play(rate, 10)
+        busy, name = stream.share_of_a_core(), f"{size[0]}×{size[1]}, {rate} Hz, {kind}"
+        return name, stream.share_answered(), stream.ages(50, 95), busy
 
 
-def overload(rig, options):
-    print("1920x1080 with track off, offered twice as fast as it is searched")
-    stream = Stream(rig, options, (1920, 1080), track=False)
-    stream.one_at_a_time(30)
-    figures = stream.node.status().figures
-    transport = np.median(stream.milliseconds) - float(figures["latency_ms"])
-    rate = 2000 / float(figures["search_ms"])
+@section("The node, by frame size")
+def sizes(_):
+    """40 frames of the clip in `bgr8`, sent one at a time by a reliable camera."""
+    yield "Frame", "Age: median, p95, ms", "Search, ms", "Peak MB"
+    for size in SIZES:
+        with streaming(size) as stream:
+            stream.one_at_a_time(40)
+            search = float(stream.node.status().figures["search_ms"])
+            name = "×".join(map(str, size))
+            yield name, stream.ages(50, 95), f"{search:.1f}", stream.megabytes("VmHWM")
 
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other_process:
-        # That process's start and end would stall this one, which stamps the ages.
-        calling = other_process.submit(time_parameter_calls, stream.node.name, 27)
-        stream.play(rate, 6)
-        stream.restart()
-        elapsed = stream.play(rate, 10)
-        halfway, memory = len(stream.milliseconds), stream.megabytes()
-        elapsed += stream.play(rate, 10)
-        ages, offered = stream.milliseconds[:], stream.sent
-        while not calling.done():
-            stream.play(rate, 1)
-    calls = calling.result()
-    show("offered, answered", f"{offered / elapsed:.1f} Hz, {len(ages) / elapsed:.1f} Hz")
-    search = float(stream.node.status().figures["search_ms"])
-    show("median search, transport", f"{search:.1f} ms, {transport:.1f} ms")
-    show("three searches plus transport", f"{3 * search + transport:.1f} ms")
-    show("age of the results", stream.percentiles())
-    show(
-        "median age and memory, early and late",
-        f"{np.median(ages[:halfway]):.1f} ms and {memory:.1f} MB,"
-        f" {np.median(ages[halfway:]):.1f} ms and {stream.megabytes():.1f} MB",
-    )
-    show(f"slowest of {len(calls)} parameter calls", f"{max(calls):.1f} ms")
+
+@section("The node, over time and under abuse")
+def soak(_):
+    """No DDS profile is loaded. Overload is 1080p with `track` off, offered twice as fast as it is
+    searched. A cycle is deactivate, clean up, configure and activate, with frames coming.
+    """
+    yield "What", "Measured"
+    yield from steady(float(os.environ.get("SOAK_SECONDS", 600)))
+    yield from overload()
+    yield from cycles()
+    yield from malformed()
+
+
+def steady(seconds):
+    with streaming(reliable=False) as stream:
+        stream.play(30, seconds / 10)
+        early = stream.megabytes()
+        stream.play(30, seconds * 9 / 10)
+        yield (
+            f"Answered, of 640×480 best effort at 30 Hz for {seconds:g} s",
+            stream.share_answered(),
+        )
+        yield "Age: median, p95, worst, ms", stream.ages(50, 95, 100)
+        yield "MB early, and at the end", f"{early}, {stream.megabytes()}"
+
+
+def overload():
+    with streaming((1920, 1080), track=False) as stream:
+        stream.one_at_a_time(30)
+        rate = 2000 / float(stream.node.status().figures["search_ms"])
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other_process:
+            # That process's start and end would stall this one, which stamps the ages.
+            calling = other_process.submit(time_parameter_calls, stream.node.name, 27)
+            stream.play(rate, 6)
+            stream.restart()
+            elapsed = stream.play(rate, 20)
+            rates = f"{stream.sent / elapsed:.0f}, {len(stream.milliseconds) / elapsed:.0f}"
+            ages = stream.ages(50, 95, 100)
+            while not calling.done():
+                stream.play(rate, 1)
+        yield "Overload: offered, answered, Hz", rates
+        yield "Age: median, p95, worst, ms", ages
+        yield "The slowest parameter call, ms", f"{max(calling.result()):.0f}"
 
 
 def time_parameter_calls(name, seconds):
@@ -175,26 +208,21 @@ def time_parameter_calls(name, seconds):
         return milliseconds
 
 
-def cycles(rig, options):
-    print("100 cycles of deactivate, clean up, configure and activate, with frames at 30 Hz")
-    stream = Stream(rig, options)
-    node, refused, usage = stream.node, 0, []
-    timer = rig.node.create_timer(1 / 30, stream.publish)
-    for _ in range(100):
-        steps = ("deactivate", "cleanup", "configure", "activate")
-        refused += sum(not node.change(step) for step in steps)
-        stream.answered.clear()
-        node.wait_for(lambda: len(stream.answered) >= 2, "answers")
-        usage.append(f"{node.usage('Threads')} threads and {stream.megabytes():.1f} MB")
-    rig.node.destroy_timer(timer)
-    show("refused transitions, errors logged", f"{refused}, {node.log.count('[ERROR]')}")
-    for number in (1, 10, 50, 100):
-        show(f"after cycle {number}", usage[number - 1])
+def cycles():
+    with streaming() as stream:
+        node, refused, usage = stream.node, 0, []
+        stream.rig.node.create_timer(1 / 30, stream.publish)
+        for _ in range(100):
+            steps = ("deactivate", "cleanup", "configure", "activate")
+            refused += sum(not node.change(step) for step in steps)
+            stream.answered.clear()
+            node.wait_for(lambda: len(stream.answered) >= 2, "answers")
+            usage.append(f"{node.usage('Threads')}, {stream.megabytes()}")
+        yield "Errors in 100 cycles", refused + node.log.count("[ERROR]")
+        yield "Threads and MB after 10 cycles, and after 100", f"{usage[9]}; {usage[99]}"
 
 
-def malformed(rig, options):
-    print("1,000 malformed frames, four after each good one at 30 Hz")
-    stream = Stream(rig, options)
+def malformed():
     faults = [
         ("data", array("B", bytes(1000))),
         ("encoding", "32FC1"),
@@ -207,47 +235,11 @@ def malformed(rig, options):
         setattr(frame, field, value)
     endless = itertools.cycle(bad)
 
-    def publish_four():
-        for frame in itertools.islice(endless, 4):
-            stream.camera.publish(frame)
+    with streaming() as stream:
 
-    stream.play(30, 250 / 30, publish_four)
-    show("good frames answered", stream.share_answered())
-    counted = stream.node.status().figures["bad_frames"]
-    show("bad frames counted, answered", f"{counted}, {'some' if 'bad' in stream.answered else 0}")
-    lines = stream.node.log.count("Dropped a frame")
-    show("lines logged, state, exit code", f"{lines}, {stream.node.state()}, {stream.node.stop()}")
+        def publish_four():
+            for frame in itertools.islice(endless, 4):
+                stream.camera.publish(frame)
 
-
-def sizes(rig, options):
-    print("From publishing to receiving, over 60 frames sent one at a time")
-    for (width, height), grey in itertools.product(SIZES, (True, False)):
-        stream = Stream(rig, options, (width, height), grey)
-        stream.one_at_a_time(60)
-        search = float(stream.node.status().figures["search_ms"])
-        show(
-            f"{width}x{height} {'mono8' if grey else 'bgr8'}, {len(stream.answered)} answered",
-            f"{stream.percentiles()}; search {search:.1f} ms; {stream.megabytes('VmHWM'):.0f} MB",
-        )
-        rig.remotes.pop().close()
-
-
-def main():
-    parts = {part.__name__: part for part in (steady, overload, cycles, malformed, sizes)}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts)[:-1])
-    parser.add_argument("--seconds", type=float, default=600, help="how long `steady` lasts")
-    parser.add_argument("--best-effort", action="store_true", help="the camera's reliability")
-    parser.add_argument("--profile", action="store_true", help="load the Fast DDS profile")
-    options = parser.parse_args()
-    if options.profile:
-        os.environ.update(LARGE_FRAMES)
-    for name in options.parts:
-        with tempfile.TemporaryDirectory() as folder, closing(Rig(folder)) as rig:
-            parts[name](rig, options)
-
-
-if __name__ == "__main__":
-    main()
+        stream.play(30, 250 / 30, publish_four)
+        yield "Answered, of 250 good frames among 1,000 malformed", stream.share_answered()

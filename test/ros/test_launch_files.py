@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import unittest
+from array import array
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,7 @@ import launch_testing.actions
 import launch_testing.asserts
 from ament_index_python import get_package_share_directory
 from launch import LaunchDescription
-from launch.actions import IncludeLaunchDescription, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from rcl_interfaces.srv import GetParameters
 from rclpy.parameter import parameter_value_to_python
@@ -28,31 +29,34 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from active_sampling_ros.demo.clip import read_clip
+from active_sampling_ros.ros.arguments import DECLARED, WIRING
 
 LAUNCH_FILES = Path(get_package_share_directory("active_sampling_ros"), "launch")
 MODEL = str(files("active_sampling_ros") / "models" / "hog_people.npz")
+NAV2 = (("params_file", "nav2_params.yaml"), ("use_sim_time", "false"), ("namespace", "nav"))
 PATIENCE = 300  # seconds: three nodes may be compiling at once
 
 
 class Case(NamedTuple):
     launch_file: str
-    arguments: dict
+    includes: list  # the arguments of each
     parameter_file: str
     camera: str  # the topic that the test feeds; empty where the launch file has a camera
     nodes: dict  # name: the topic that it answers on, and its parameters
+    parent: tuple = ()  # the including file's own arguments, each with its value
 
 
 CASES = {
     "defaults": Case(
         "active_sampling.launch.py",
-        {},
+        [{}],
         "",
         "/image_raw",
         {"/active_sampling": ("/detections", {"budget": 0, "model": "", "use_sim_time": False})},
     ),
     "unset arguments leave the file alone": Case(
         "active_sampling.launch.py",
-        {"namespace": "left", "image_topic": "rectified"},
+        [{"namespace": "left", "image_topic": "rectified"}],
         f"/**: {{ros__parameters: {{budget: 2500, model: '{MODEL}', use_sim_time: true}}}}",
         "/left/rectified",
         {
@@ -64,14 +68,16 @@ CASES = {
     ),
     "arguments override the file": Case(
         "compare.launch.py",
-        {
-            "namespace": "/rover",
-            "image_topic": "/camera/image",
-            "budget": "0.25",
-            "detector": "hog",
-            "model": MODEL,
-            "use_sim_time": "False",
-        },
+        [
+            {
+                "namespace": "/rover",
+                "image_topic": "/camera/image",
+                "budget": "0.25",
+                "detector": "hog",
+                "model": MODEL,
+                "use_sim_time": "False",
+            }
+        ],
         # Integers, by name before the wildcard, by name after it, and by the wildcard alone.
         """
         /rover/mspw: {ros__parameters: {budget: 1, detector: absent}}
@@ -91,9 +97,37 @@ CASES = {
             ]
         },
     ),
+    "two includes under a robot's own arguments": Case(
+        "active_sampling.launch.py",
+        [
+            {"namespace": "cars", "detector": "hos", "threshold": "0.9", "max_rate": "2"}
+            | {"image_transport": "compressed", "region": "[0, 0.5, 1, 1]", "targets": "car"},
+            {"namespace": "people", "image_topic": "/front"},
+        ],
+        "",
+        "/front",
+        {
+            "/cars/active_sampling": (
+                "",
+                {"detector": "hos", "threshold": 0.9, "max_rate": 2, "use_sim_time": True}
+                | {"image_transport": "compressed", "region": [0, 0.5, 1, 1], "targets": "car"},
+            ),
+            "/people/active_sampling": (
+                "/people/detections",
+                {"detector": "channels", "threshold": 0.4, "max_rate": 0, "use_sim_time": True}
+                | {"model": "", "autostart": True},
+            ),
+        },
+        (
+            ("model", "standard"),
+            ("use_sim_time", "true"),
+            ("autostart", "false"),
+            ("threshold", "0.4"),
+        ),
+    ),
     "demo": Case(
         "demo.launch.py",
-        {"namespace": "show", "image_topic": "clip", "budget": "2000"},
+        [{"namespace": "show", "image_topic": "clip", "budget": "2000"}],
         "",
         "",
         {"/show/active_sampling": ("/show/detections", {"budget": 2000})},
@@ -101,23 +135,36 @@ CASES = {
 }
 
 
+def includes(launch_file, *argument_sets):
+    source = PythonLaunchDescriptionSource(str(LAUNCH_FILES / launch_file))
+    return [IncludeLaunchDescription(source, launch_arguments=x.items()) for x in argument_sets]
+
+
+def declared(defaults):
+    return [DeclareLaunchArgument(name, default_value=value) for name, value in defaults]
+
+
 @pytest.mark.launch_test
 @launch_testing.parametrize("title", list(CASES))
 def generate_test_description(title):
-    case, rigs = CASES[title], []
+    case, rigs, left = CASES[title], [], {}
+
+    def note_what_is_left(context):
+        left.update(context.launch_configurations)
 
     # A description is also generated just to be checked, so the rig waits for the launch.
     def start(context):
         rigs.append(Rig(tempfile.mkdtemp(prefix="launch test ")))
-        arguments = dict(case.arguments)
+        file = {}
         if case.parameter_file:
-            arguments["params_file"] = str(rigs[0].folder / "parameters.yaml")
-            Path(arguments["params_file"]).write_text(case.parameter_file)
-        source = PythonLaunchDescriptionSource(str(LAUNCH_FILES / case.launch_file))
-        return [IncludeLaunchDescription(source, launch_arguments=arguments.items())]
+            file["params_file"] = str(rigs[0].folder / "parameters.yaml")
+            Path(file["params_file"]).write_text(case.parameter_file)
+        return includes(case.launch_file, *(arguments | file for arguments in case.includes))
 
-    actions = [OpaqueFunction(function=start), launch_testing.actions.ReadyToTest()]
-    return LaunchDescription(actions), {"case": case, "rigs": rigs}
+    actions = [*declared(case.parent), OpaqueFunction(function=start)]
+    actions += [*declared(NAV2), OpaqueFunction(function=note_what_is_left)]
+    actions.append(launch_testing.actions.ReadyToTest())
+    return LaunchDescription(actions), {"case": case, "rigs": rigs, "left": left}
 
 
 class TestRunning(unittest.TestCase):
@@ -129,7 +176,17 @@ class TestRunning(unittest.TestCase):
             reply = client.call_async(GetParameters.Request(names=list(expected)))
             rig.wait_for(reply.done, f"the parameters of {name}", PATIENCE)
             values = map(parameter_value_to_python, reply.result().values)
+            values = [list(x) if isinstance(x, array) else x for x in values]
             assert dict(zip(expected, values, strict=True)) == expected
+
+    def test_a_later_include_sees_its_own_defaults_and_the_parents(self, case, left):
+        ours = {name: left[name] for name in left.keys() & {*DECLARED, *WIRING, "autostart"}}
+        assert ours == dict(NAV2 + case.parent)
+
+    def test_every_argument_is_shown(self, case):
+        (include,) = includes(case.launch_file, {})
+        shown = {argument.name for argument in LaunchDescription([include]).get_launch_arguments()}
+        assert shown == {*DECLARED, *WIRING}
 
     def test_each_node_finds_people(self, case, rigs):
         (rig,) = rigs
@@ -137,7 +194,7 @@ class TestRunning(unittest.TestCase):
             camera = rig.node.create_publisher(Image, case.camera, 1)
             frame = image(read_clip()[20])
             rig.node.create_timer(0.3, lambda: camera.publish(frame))
-        for topic, _ in case.nodes.values():
+        for topic in filter(None, (topic for topic, _ in case.nodes.values())):
             heard = rig.listen(Detection2DArray, topic).heard
             rig.wait_for(lambda heard=heard: any(x.detections for x in heard), topic, PATIENCE)
 
