@@ -48,9 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--samplers",
         nargs="+",
         choices=comparison.ALL_SAMPLERS,
-        default=comparison.SAMPLERS,
         metavar="NAME",
-        help=f"any of {', '.join(comparison.ALL_SAMPLERS)} (default: all but the slow paper)",
+        help=f"any of {', '.join(comparison.ALL_SAMPLERS)} "
+        "(default: all but the slow paper; for a network, active and sliding)",
     )
     group.add_argument(
         "--budgets",
@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.number,
         metavar="N",
         help="shares of a full scan or counts of windows "
-        f"(default: {' '.join(map(budget_name, comparison.BUDGETS))}, and the default budget)",
+        f"(default: {' '.join(map(budget_name, comparison.BUDGETS))}); the default is tried too",
     )
     group.add_argument(
         "--tolerance",
@@ -110,7 +110,9 @@ def run(arguments: argparse.Namespace) -> int:
         report(f"Using {expected} of {source.count} frames; --skip and --frames choose others.")
 
     folder = _output_folder(arguments.out, [*source.files, Path(arguments.labels or source.path)])
-    trials = comparison.plan(arguments.samplers, arguments.budgets)
+    trials = comparison.plan(
+        arguments.samplers or comparison.usual_samplers(detector), arguments.budgets
+    )
     with progress(expected * len(trials) or None, "searches") as step:
         result = comparison.compare(
             images,

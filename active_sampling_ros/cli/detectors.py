@@ -8,8 +8,9 @@ from typing import Any
 
 from active_sampling_ros.cli.console import emit, emit_json, report, table
 from active_sampling_ros.cli.options import add_json
-from active_sampling_ros.detectors.discovery import installed
-from active_sampling_ros.errors import InputError
+from active_sampling_ros.detectors import BoxDetector
+from active_sampling_ros.detectors.discovery import detector_class, installed
+from active_sampling_ros.errors import DetectorError, InputError
 from active_sampling_ros.pipeline import Pipeline
 
 
@@ -39,10 +40,15 @@ def _describe(name: str) -> dict[str, Any]:
     try:
         detector = Pipeline(name).detector
     except InputError as error:
+        # A network's plugin may ship no model. A plugin that fails raises DetectorError.
+        if not isinstance(error, DetectorError) and issubclass(detector_class(name), BoxDetector):
+            return {**origin, "needs_model": str(error)}
         return {**origin, "error": str(error)}
     return {
         **origin,
         "label": detector.label,
+        "labels": detector.known_labels(),
+        "is_network": isinstance(detector, BoxDetector),
         "window": detector.geometry.window,
         "has_pattern": detector.pattern is not None,
         "trainable": bool(getattr(detector, "trainer", "")),
@@ -52,11 +58,15 @@ def _describe(name: str) -> dict[str, Any]:
 def _row(described: dict[str, Any]) -> list[str]:
     if "error" in described:
         return [described["name"], described["package"], "(broken)", "", "", ""]
+    if "needs_model" in described:
+        return [described["name"], described["package"], "what --model finds", "", "", "no"]
+    pattern = "its own" if described["has_pattern"] else "default"
+    first, *others = described["labels"]
     return [
         described["name"],
         described["package"],
-        described["label"],
+        f"{first} and {len(others)} more" if others else first,
         "{}x{}".format(*described["window"]),
-        "its own" if described["has_pattern"] else "default",
+        "" if described["is_network"] else pattern,
         "yes" if described["trainable"] else "no",
     ]

@@ -29,6 +29,8 @@ from active_sampling_ros.evaluation.labels import same_class
 from active_sampling_ros.evaluation.misfit import misfit
 from active_sampling_ros.evaluation.runs import sweep
 
+MOST_NAMED = 10
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", metavar="IMAGES", help=options.IMAGES_HELP)
@@ -92,7 +94,8 @@ def chosen_labels(images: str, arguments: argparse.Namespace, pipeline: Pipeline
     if names[0] not in everything.classes:
         report(f"The labels are scored as the detector's {names[0]!r}.")
     elif others := [other for other in everything.classes if other not in names]:
-        report(f"Classes left out: {', '.join(others)}.")
+        more = f", and {len(others) - MOST_NAMED} more" * (len(others) > MOST_NAMED)
+        report(f"Classes left out: {', '.join(others[:MOST_NAMED])}{more}.")
     if len(known) == 1 and not same_class(known[0], names) and not arguments.label:
         report(f"The detector's {known[0]!r} is scored as {names[0]!r}.")
     return labelled

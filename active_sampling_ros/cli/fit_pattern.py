@@ -13,6 +13,7 @@ from pathlib import Path
 
 from active_sampling_ros.cli.console import emit, emit_json, progress, report
 from active_sampling_ros.cli.options import add_json, add_settings, chosen_settings
+from active_sampling_ros.detectors import BoxDetector
 from active_sampling_ros.detectors.fitting import fit_pattern
 from active_sampling_ros.detectors.model_file import StoredDetector
 from active_sampling_ros.errors import InputError
@@ -39,6 +40,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     detector = Pipeline(**chosen_settings(arguments)).detector
+    if isinstance(detector, BoxDetector):
+        raise InputError(
+            "a network gives whole boxes, so it has no response pattern and needs none"
+        )
     model = detector.model if isinstance(detector, StoredDetector) else None
     if arguments.out and not model:
         raise InputError(

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from active_sampling_ros.detectors.contract import Detector
+from active_sampling_ros.detectors import BoxDetector, Detector
 from active_sampling_ros.errors import InputError, require_number
 from active_sampling_ros.evaluation import plots
 from active_sampling_ros.evaluation.classes import pooled, score_classes, sole_label
@@ -158,6 +158,11 @@ def _is_clearly_faster(run: Run, other: Run) -> bool:
     return bool(saved.mean() > max(LEAST_TIME_SAVED * np.mean(other.milliseconds), chance))
 
 
+def usual_samplers(detector: Detector) -> tuple[str, ...]:
+    """The others draw single windows, which a network cannot score."""
+    return ("active", "sliding") if isinstance(detector, BoxDetector) else SAMPLERS
+
+
 def plan(
     samplers: Sequence[str] = SAMPLERS, budgets: Sequence[float] | None = None
 ) -> list[dict[str, Any]]:
@@ -193,7 +198,8 @@ def compare(
         tolerance = LABELLED_TOLERANCE if has_labels else UNLABELLED_TOLERANCE
     require_number("tolerance", tolerance, 0, 1)
     threshold = Settings().changed(**settings).threshold
-    runs = sweep(images, trials or plan(), detector, times=times, on_frame=on_frame, **settings)
+    trials = trials or plan(usual_samplers(detector))
+    runs = sweep(images, trials, detector, times=times, on_frame=on_frame, **settings)
     if not runs[0].detections:
         raise InputError("there are no frames to compare on")
     if labelled is None:

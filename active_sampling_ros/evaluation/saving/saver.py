@@ -147,7 +147,8 @@ class LabelSaver:
         self._drafts[name] = draft
 
     def _summary(self) -> str:
-        text, folder = f"Saved {self._kind} labels in {self.path}", self._root / self._images
+        text = f"Saved the labels of {len(self._frames)} frame(s) in {self.path}"
+        folder = self._root / self._images
         if folder not in self._entries():
             return f"{text}."
         older = len(list_files(folder, IMAGE_SUFFIXES)) - len(self._frames)
