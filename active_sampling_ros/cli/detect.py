@@ -24,7 +24,7 @@ from active_sampling_ros.cli.console import counted, emit, printable, progress, 
 from active_sampling_ros.cli.frames import FrameReader, add_frame_options, open_input
 from active_sampling_ros.detectors.contract import target_mask
 from active_sampling_ros.drawing import annotate
-from active_sampling_ros.evaluation.saving import FORMATS, LabelSaver
+from active_sampling_ros.evaluation.saving import FORMATS, Destination, LabelSaver
 from active_sampling_ros.explain import explain
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.media import Picture, Source
@@ -123,7 +123,8 @@ def _saving(
         return
     known = pipeline.detector.known_labels()
     classes = list(itertools.compress(known, target_mask(known, pipeline.settings.targets)))
-    saver = LabelSaver(arguments.save_labels, arguments.format, sources, classes, arguments.force)
+    destination = Destination(arguments.save_labels, arguments.format, sources)
+    saver = LabelSaver(destination, classes, arguments.force)
     failed = False
     try:
         yield saver

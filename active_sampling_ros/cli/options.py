@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from fractions import Fraction
 from typing import Any
 
-from active_sampling_ros.cli.parser import Names
+from active_sampling_ros.cli.parser import Names, Once
 from active_sampling_ros.declarations import Declaration
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation.matching import ByDistance, ByOverlap
@@ -25,7 +25,8 @@ def add_settings(
     group = parser.add_argument_group("search settings")
     for setting in DECLARATIONS:
         if setting.name not in without and (only is None or setting.name in only):
-            group.add_argument(f"--{setting.name.replace('_', '-')}", **flag_for(setting))
+            flag = flag_for(setting) | ({"action": Once} if setting.kind is str else {})
+            group.add_argument(f"--{setting.name.replace('_', '-')}", **flag)
 
 
 def chosen_settings(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from active_sampling_ros.errors import InputError
 MESSAGE_FORMATS = ("JPEG", "PNG", "TIFF")  # what image_transport sends
 FILE_FORMATS = (*MESSAGE_FORMATS, "WEBP", "BMP", "PPM", "JPEG2000", "AVIF", "GIF", "SUN")
 
-_MOST_READS = 2**13
+_MOST_READS = 2**14
 _JPEG_END = b"\xff\xd9"
 _JPEG_PIXELS_PER_BYTE = 8 * 64  # even a blank 8x8 block takes a bit
 _PNG_SIGNATURE_BYTES, _PNG_CHECKSUM_BYTES = 8, 4
@@ -46,15 +46,10 @@ def claimed_size(
     data = bytes(data)
     name = _format_of(data, formats)
     try:
-        if name == "PNG":
-            return _png_size(data)
-        if name == "JPEG":
-            return _jpeg_size(data)
+        if reader := {"JPEG": _jpeg_size, "PNG": _png_size, "TIFF": _tiff_size}.get(name):
+            return reader(data)
         # `Image.open` would apply a limit of its own, and not say what the size is.
-        picture = Image.OPEN[name][0](_Header(data), "")
-        if isinstance(picture, TiffImagePlugin.TiffImageFile):
-            return _tiff_size(picture)
-        return picture.size
+        return Image.OPEN[name][0](_Header(data), "").size
     except InputError:
         raise
     except Exception as error:  # Pillow's parsers let almost any kind through
@@ -104,10 +99,13 @@ def _jpeg_size(data: bytes) -> tuple[int, int]:
     return width, height
 
 
-def _tiff_size(picture: TiffImagePlugin.TiffImageFile) -> tuple[int, int]:
-    """A tile may be larger than its picture, and is allocated whole."""
-    tags = picture.tag_v2
+def _tiff_size(data: bytes) -> tuple[int, int]:
+    """From its tags, since Pillow opens fewer kinds than OpenCV. A tile is allocated whole."""
+    header, is_big = _Header(data), b"+" in data[2:4]
+    tags = TiffImagePlugin.ImageFileDirectory_v2(header.read(16 if is_big else 8))
+    header.seek(tags.next)
+    tags.load(header)
     return (
-        max(tags[TiffImagePlugin.IMAGEWIDTH], tags.get(TiffImagePlugin.TILEWIDTH, 0)),
-        max(tags[TiffImagePlugin.IMAGELENGTH], tags.get(TiffImagePlugin.TILELENGTH, 0)),
+        int(max(tags[TiffImagePlugin.IMAGEWIDTH], tags.get(TiffImagePlugin.TILEWIDTH, 0))),
+        int(max(tags[TiffImagePlugin.IMAGELENGTH], tags.get(TiffImagePlugin.TILELENGTH, 0))),
     )

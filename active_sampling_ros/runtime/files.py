@@ -20,7 +20,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """
     target = Path(os.path.realpath(path))
     # Encoders choose a format by the suffix.
-    draft = target.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    draft = target.with_name(f".{path.stem[:40]}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
     try:
         if target.exists() and not target.is_file():
             yield path  # a device or a pipe, which must stay one

@@ -74,6 +74,11 @@ def test_track_is_on_for_video_and_off_for_stills_unless_asked(tool):
     assert searched(f"clip.mp4 {video}") == 2 * searched(video)
 
 
+def test_a_repeated_option_is_never_dropped_in_silence(tool):
+    result = tool("detect frames/0.png --threshold 0.5 --threshold 1")
+    assert "only the last counts" in result.err and "0 boxes" in result.err
+
+
 def test_a_bad_file_is_named_and_the_others_are_searched(tool):
     Path("frames/1.png").write_text("Not a picture")
     result = tool("detect frames --json", code=1)

@@ -66,11 +66,12 @@ EXPORTS = {
         "annotations.xml": cvat('<ellipse label="person" cx="60" cy="50" rx="20" ry="40"/>'),
     },
     "CVAT for video": {
-        "images/frame_000000.PNG": PNG,
-        "images/frame_000001.PNG": PNG,
-        "annotations.xml": '<annotations><track id="0" label="person">'
-        '<box frame="0" outside="0" xtl="40" ytl="10" xbr="80" ybr="90"/>'
-        '<box frame="1" outside="1" xtl="40" ytl="10" xbr="80" ybr="90"/></track></annotations>',
+        "images/frame_000007.PNG": PNG,
+        "images/frame_000008.PNG": PNG,
+        "annotations.xml": "<annotations><meta><start_frame>7</start_frame></meta>"
+        '<track id="0" label="person">'
+        '<box frame="7" outside="0" xtl="40" ytl="10" xbr="80" ybr="90"/>'
+        '<box frame="8" outside="1" xtl="40" ytl="10" xbr="80" ybr="90"/></track></annotations>',
     },
     "CVAT's COCO": {
         "images/default/a.png": PNG,
@@ -139,14 +140,23 @@ SPLIT_EXPORTS = {
 
 @pytest.mark.parametrize("name", SPLIT_EXPORTS)
 def test_an_export_with_splits_is_read_whole_or_by_split(tmp_path, name):
-    lay_out(tmp_path, {"README.roboflow.txt": "\n2 images, v1"})
+    lay_out(tmp_path, {"README.roboflow.txt": "\n2 images, v1", "test/images/a.png": PNG})
     for split in ("train", "valid"):
         lay_out(tmp_path, {x.format(split): text for x, text in SPLIT_EXPORTS[name].items()})
     (valid,) = (path.parent for path in tmp_path.rglob("a.png") if "valid" in path.parts)
     for labels in [tmp_path, *tmp_path.glob("data.yaml")]:
         np.testing.assert_allclose(people(labels), [BOX, BOX])
         np.testing.assert_allclose(people(valid, labels), [BOX])
-    assert "train and valid together" in load_labels(tmp_path).notes[0]
+    labelled = load_labels(tmp_path)
+    assert len(labelled) == 2 and "train and valid together" in labelled.notes[-1]
+
+
+def test_a_named_data_yaml_must_agree_with_its_sets_class_list(tmp_path):
+    files = {"images/a.png": PNG, "labels/a.txt": YOLO, "labels/classes.txt": "car"}
+    lay_out(tmp_path, {**files, "data.yaml": "val: images\nnames: [person]"})
+    with pytest.raises(InputError, match=r"data\.yaml and .*classes\.txt disagree"):
+        load_labels(tmp_path / "data.yaml")
+    assert load_labels(tmp_path, classes=tmp_path / "data.yaml").classes == ["person"]
 
 
 def test_mots_ground_truth(tmp_path):

@@ -112,6 +112,16 @@ def test_a_bag_needs_no_metadata(tmp_path, mode):
     assert outcomes(bag) == (ALL, "")
 
 
+def test_stale_metadata_and_a_stray_picture_hide_no_frames(tmp_path):
+    bag = tmp_path / "run"
+    write_bag(bag, StoragePlugin.MCAP, ALL[:6])
+    write_mcap(bag / "run_1.mcap", ALL[6:])
+    (bag / "screenshot.png").write_bytes(PNG)
+    assert outcomes(bag) == (ALL, "")
+    (bag / "metadata.yaml").unlink()
+    assert outcomes(bag) == (ALL, "")
+
+
 def test_the_clock_advances_where_the_stamps_do_not(tmp_path):
     write_bag(tmp_path / "bag", stamps=[0, 0, 50, 52, 7, 8])
     clocks = [picture.clock for picture in open_source(tmp_path / "bag")]
@@ -159,6 +169,10 @@ def test_a_killed_recorders_log_is_read_and_left_alone(tmp_path, with_index):
         lost = shutil.ignore_patterns("*.yaml", *[] if with_index else ["*-shm"])
         shutil.copytree(tmp_path / "live", tmp_path / "killed", ignore=lost)
     assert outcomes(tmp_path / "killed") == (ALL, "")
+    log = tmp_path / "killed" / f"{file.name}-wal"
+    log.write_bytes(log.read_bytes()[:-100])
+    stamps, losses = outcomes(tmp_path / "killed")
+    assert stamps == ALL[:-1] and "-wal file is cut short" in losses
 
 
 def test_a_damaged_database_gives_the_rows_that_survive(tmp_path):

@@ -62,6 +62,10 @@ class Collector:
         self._labels.setdefault(image, {}).setdefault(self.sources[-1], [])
         return image
 
+    def covers(self, image: Path) -> bool:
+        """Whether some file has labelled this image, if only as empty."""
+        return image in self._labels
+
     def size_of(self, image: Path) -> tuple[int, int]:
         """Its width and height, for labels that are shares of them."""
         if image not in self._sizes:
@@ -104,8 +108,9 @@ class Collector:
         name = self._spelling(label.name)
         self._labels[self.cover(image)][self.sources[-1]].append(replace(label, name=name))
 
-    def finish(self, source: Path) -> LabelledSet:
-        paths = [x for x in self.finder.chosen if x in self._labels or not self._all_list_images]
+    def finish(self, source: Path, paths: list[Path]) -> LabelledSet:
+        """The labels of these images."""
+        paths = [x for x in paths if x in self._labels or not self._all_list_images]
         if self._labels and not any(path in self._labels for path in paths):
             raise InputError(f"{source}: none of its labels is for an image in {self.finder.root}")
         images = []

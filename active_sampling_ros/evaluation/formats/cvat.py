@@ -28,7 +28,8 @@ def read_cvat(path: Path, tree: Element, collector: Collector) -> None:
 
     if not (tracks := tree.findall("track")):
         return
-    frames = Frames(path, collector)
+    first = number(tree.findtext(".//start_frame") or 0, "start_frame", str(path))
+    frames = Frames(path, collector, int(first))
     width, height = (
         number(tree.findtext(f".//original_size/{side}") or 0, side, str(path))
         for side in ("width", "height")

@@ -9,7 +9,7 @@ from typing import Any
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation.formats.text import read_text
 from active_sampling_ros.evaluation.labels import folded
-from active_sampling_ros.media.images import list_images
+from active_sampling_ros.media.images import list_files, list_images
 from active_sampling_ros.runtime.extras import require
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -56,6 +56,12 @@ def lists_near(folder: Path) -> list[Path]:
     return lists
 
 
+def lists_in(folder: Path) -> list[Path]:
+    """The plain class lists in and below `folder`."""
+    files = list_files(folder, frozenset(Path(name).suffix for name in CLASS_LISTS))
+    return [file for file in files if file.name in CLASS_LISTS]
+
+
 def agreed_classes(lists: list[Path]) -> dict[int, str]:
     """The classes by number, from lists that must tell the same."""
     first, *others = lists
@@ -79,6 +85,8 @@ def read_classes(path: Path) -> dict[int, str]:
         return dict(enumerate(filter(None, map(str.strip, read_text(path).splitlines()))))
     document = _read(path)
     names = document.get("names")
+    if names is None and str(count := document.get("nc")).isdecimal():
+        names = list(range(min(int(str(count)), 10**6)))
     if isinstance(names, list):
         names = {str(number): name for number, name in enumerate(names)}
     if not isinstance(names, dict) or not all(map(str.isdecimal, names)):

@@ -46,7 +46,10 @@ def load_labels(
     else:
         chosen = _without_others(images, list_images(images))
     if descriptions.is_description(labels):
-        labels, class_list = descriptions.root_of(labels), class_list or labels
+        description, labels = labels, descriptions.root_of(labels)
+        if not class_list:
+            class_list = description
+            descriptions.agreed_classes([description, *descriptions.lists_in(labels)])
     if not labels.exists():
         raise InputError(f"{labels}: no such file or folder")
 
@@ -55,10 +58,21 @@ def load_labels(
         _read_folder(labels, collector, class_list)
     elif not _read_file(labels, labels.parent, collector, class_list, is_named=True):
         read_yolo([labels], labels.parent, collector, class_list)
-    folders = {folded(part) for path in chosen for part in path.parts[len(images.parts) : -1]}
-    if len(splits := [name for name in SPLITS if name in folders]) > 1:
-        collector.note(f"Using {' and '.join(splits)} together; name one's images to use it alone.")
-    return collector.finish(labels)
+    return collector.finish(labels, _of_labelled_splits(images, chosen, collector))
+
+
+def _of_labelled_splits(root: Path, images: list[Path], collector: Collector) -> list[Path]:
+    """An export's test split often has no labels, and then every box in it would be false."""
+    folders = ((folded(part) for part in path.parts[len(root.parts) : -1]) for path in images)
+    splits = [next((name for name in names if name in SPLITS), "") for names in folders]
+    labelled = {x for x, path in zip(splits, images, strict=True) if collector.covers(path)}
+    if not labelled - {""}:
+        return images
+    for split in sorted(set(splits) - labelled - {""}):
+        collector.note(f"Leaving out {split}, which has no labels.")
+    if len(names := sorted(labelled - {""})) > 1:
+        collector.note(f"Using {' and '.join(names)} together; name one's images to use it alone.")
+    return [path for x, path in zip(splits, images, strict=True) if not x or x in labelled]
 
 
 def _finder(images: Path, chosen: list[Path], labels: Path) -> ImageFinder:

@@ -40,21 +40,24 @@ def class_list_of(path: AnyPath) -> AnyPath:
     return path.with_name("labels.txt" if path.name == "gt.txt" else f"{path.stem}.labels.txt")
 
 
-def frame_numbers(images: Sequence[Path]) -> dict[Path, int]:
-    """Each image's frame, from 1: by the number that ends its name, or else by its place."""
+def frame_numbers(images: Sequence[Path], zero: int = 0) -> dict[Path, int]:
+    """Each image's frame, from 1: by the number that ends its name, or else by its place.
+
+    Names that start at `zero` count from 0.
+    """
     names = [re.fullmatch(r"(.*?)([0-9]+)", image.stem) for image in images]
     numbers = [int(name[2]) for name in names if name]
     is_numbered = len(set(numbers)) == len(images) and len({x[1] for x in names if x}) == 1
     if not is_numbered or max(numbers) > LARGEST_FRAME_NUMBER:
         return {image: place for place, image in enumerate(images, 1)}
-    offset = int(0 in numbers)
+    offset = int(min(numbers) == zero)
     return {image: each + offset for image, each in zip(images, numbers, strict=True)}
 
 
 class Frames:
     """The images of a sequence, by frame number."""
 
-    def __init__(self, source: Path, collector: Collector) -> None:
+    def __init__(self, source: Path, collector: Collector, zero: int = 0) -> None:
         """Those beside the label file come first, since a folder may hold many sequences."""
         finder = collector.finder
         home = source.absolute().parent
@@ -68,7 +71,7 @@ class Frames:
                 )
         self._folder = images[0].parent
         images = [collector.cover(image) for image in sorted(images, key=natural_order)]
-        self._images = {frame: image for image, frame in frame_numbers(images).items()}
+        self._images = {frame: image for image, frame in frame_numbers(images, zero).items()}
 
     def image(self, frame: float, origin: str) -> Path:
         if frame not in self._images:

@@ -40,7 +40,7 @@ def read_yolo(files: list[Path], root: Path, collector: Collector, class_list: P
 
     @cache
     def described(folder: Path) -> tuple[dict[int, str] | None, Path | None, bool]:
-        near = descriptions.lists_near(folder)
+        near = list(dict.fromkeys(descriptions.lists_near(folder) + descriptions.lists_near(root)))
         lists = [class_list] if class_list else _nearest(near, root)
         has_keypoints = any(map(descriptions.states_keypoints, [*lists, *near]))
         return (

@@ -153,6 +153,7 @@ class Bag(Source):
                 f"{self.path}: this bag holds no Image or CompressedImage messages, but {others}"
             )
         problem = f"no images on {wanted}" if wanted else "several image topics"
+        problem += f" in what can be read ({damage[0]})" if wanted and damage else ""
         raise InputError(f"{self.path}: {problem}; choose one with --topic: {', '.join(names)}")
 
     def _decode(self, message: Any, topic: Topic, scaler: Scaler, index: int) -> Image:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.media.bags.storage import library
-from active_sampling_ros.media.images import IMAGE_SUFFIXES, natural_order
+from active_sampling_ros.media.images import IMAGE_SUFFIXES, list_files, natural_order
 
 METADATA = "metadata.yaml"
 _FILE = re.compile(
@@ -33,8 +33,11 @@ def is_bag(path: Path) -> bool:
         return False
     if (path / METADATA).is_file():
         return any(_storage_files(path)) or b"rosbag2" in (path / METADATA).read_bytes()
-    has_images = any(file.suffix.lower() in IMAGE_SUFFIXES for file in path.iterdir())
-    return not has_images and any(_storage_files(path))
+    # A recorder names its files after their folder. Any other may be a folder of images.
+    recordings = {_fields(file)["recording"] for file in _storage_files(path)}
+    return bool(recordings) and (
+        path.resolve().name in recordings or not list_files(path, IMAGE_SUFFIXES)
+    )
 
 
 def format_of(part: Path) -> str:
@@ -48,13 +51,14 @@ def read_folder(path: Path) -> Folder:
     listed, counts = _metadata(path / METADATA)
     # A recorder that is killed while it compresses a part leaves both forms of it.
     present = {x.name.removesuffix(".zstd"): x for x in sorted(_storage_files(path), reverse=True)}
-    if any(name in present for name in listed):
-        parts = [present[name] for name in listed if name in present]
-        return Folder(parts, [name for name in listed if name not in present], counts)
     parts = sorted(present.values(), key=natural_order)
+    if known := [present[name] for name in listed if name in present]:
+        # Metadata from before a crash does not list the last parts.
+        later = [x for x in parts if x not in known and _recording(x) == _recording(known[-1])]
+        return Folder(known + later, [name for name in listed if name not in present], counts)
     if not parts:
         raise InputError(f"{path}: this bag's files are missing: {', '.join(listed) or 'all'}")
-    if len({(_fields(part)["recording"], format_of(part)) for part in parts}) > 1:
+    if len(set(map(_recording, parts))) > 1:
         names = ", ".join(part.name for part in parts[:5])
         raise InputError(f"{path}: holds several recordings; name one or more of {names}")
     numbers = [int(_fields(part)["number"] or 0) for part in parts]
@@ -67,6 +71,10 @@ def _storage_files(folder: Path) -> Iterator[Path]:
     return (
         x for x in folder.iterdir() if x.name[0] != "." and _FILE.fullmatch(x.name) and x.is_file()
     )
+
+
+def _recording(part: Path) -> tuple[str, str]:
+    return _fields(part)["recording"], format_of(part)
 
 
 def _fields(part: Path) -> re.Match[str]:

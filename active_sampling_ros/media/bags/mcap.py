@@ -54,7 +54,9 @@ class Mcap(Storage):
                 for message in self._indexed(topics):
                     given[message.recorded] += 1
                     yield message
-                return
+                counts = self.contents().counts
+                if given.total() == sum(counts.get(topic, 0) for topic in topics):
+                    return
         for entry in self._scan():
             if isinstance(entry, Loss):
                 yield entry

@@ -18,7 +18,7 @@ from active_sampling_ros.media.bags.storage import (
     tally,
 )
 
-_HEADER_BYTES = 100
+_HEADER_BYTES, _LOG_HEADER_BYTES, _LOG_PAGE_HEADER_BYTES = 100, 32, 24
 _SINGLE_STEPS = 4096  # past damage, so many rows are tried one by one, and then ever fewer
 
 
@@ -39,8 +39,8 @@ class Sqlite(Storage):
                     rows.append(entry)
             for topic, recorded, row in sorted(rows, key=lambda entry: entry[1:]):
                 yield Message(topic, recorded, _data(database, row))
-        if (missing := self._missing_bytes()) > 0:
-            yield Loss(f"it is cut short by {missing} bytes, and the messages in them are lost")
+        if cut := self._cut():
+            yield Loss(f"{cut}, and the last messages are lost")
         else:
             yield from losses
 
@@ -68,13 +68,17 @@ class Sqlite(Storage):
             database.execute("PRAGMA locking_mode = EXCLUSIVE").fetchall()
             yield database
 
-    def _missing_bytes(self) -> int:
-        if self._log.is_file():
-            return 0
+    def _cut(self) -> str | None:
+        """Which of the two files ends before its own header says, if one does."""
         with self.path.open("rb") as file:
             header = file.read(_HEADER_BYTES)
         page_bytes, pages = (int.from_bytes(part, "big") for part in (header[16:18], header[28:32]))
-        return pages * (65536 if page_bytes == 1 else page_bytes) - self.path.stat().st_size
+        page_bytes = 65536 if page_bytes == 1 else page_bytes
+        if self._log.is_file() and (size := self._log.stat().st_size):
+            is_whole = (size - _LOG_HEADER_BYTES) % (page_bytes + _LOG_PAGE_HEADER_BYTES) == 0
+            return None if is_whole else "its -wal file is cut short"
+        missing = pages * page_bytes - self.path.stat().st_size
+        return f"it is cut short by {missing} bytes" if missing > 0 else None
 
 
 def _listed(database: Any) -> Iterator[tuple[Topic, int, int] | Loss]:
