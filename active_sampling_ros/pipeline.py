@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from active_sampling_ros.detectors.contract import Detector, check_traits, target_mask
 from active_sampling_ros.detectors.discovery import detector_for, load_detector
@@ -13,7 +14,9 @@ from active_sampling_ros.detectors.networks import BoxDetector
 from active_sampling_ros.detectors.peaks import find_peaks
 from active_sampling_ros.errors import DetectorError, InputError, require_number
 from active_sampling_ros.geometry.boxes import cut_edges
+from active_sampling_ros.geometry.camera import Depth, Lens, Mount, checked_depth
 from active_sampling_ros.geometry.images import Image, checked_image
+from active_sampling_ros.geometry.locating import locate
 from active_sampling_ros.geometry.objects import Objects
 from active_sampling_ros.geometry.views import BlockSpace, View, check_count
 from active_sampling_ros.geometry.windows import Responses, Trace, Windows, WindowSpace, no_windows
@@ -111,15 +114,28 @@ class Pipeline:
             rehearsal.detect(noise)
         self.reset()
 
-    def detect(self, image: Image, *, time: float | None = None) -> Found:
+    def detect(
+        self,
+        image: Image,
+        *,
+        time: float | None = None,
+        camera_matrix: ArrayLike | None = None,
+        distortion: ArrayLike | None = None,
+        depth: Depth | None = None,
+    ) -> Found:
         """Search one image: uint8, (H, W, 3) BGR or (H, W) grey, with any strides.
 
-        `time` is when it was taken, in seconds. Only its differences count.
+        `time` is when it was taken, in seconds. Only its differences count. Positions need the 3x3
+        `camera_matrix`. `distortion` is OpenCV's coefficients, and `depth` is registered to the
+        image, in uint16 millimetres or float32 metres.
         """
         settings = self._settings
         self._deadline.start(settings.deadline_ms)
-        image, elapsed = checked_image(image), self._time_since_last(time)
-        space = self._space_for(image)
+        image = checked_image(image)
+        size = (image.shape[1], image.shape[0])
+        lens = None if camera_matrix is None else Lens.of(camera_matrix, distortion)
+        depth = None if depth is None else checked_depth(depth, *size)
+        elapsed, space = self._time_since_last(time), self._space_for(image)
         budget = self._budget_for(space)
         carryover = self._tracker.advance(image, space, elapsed) if settings.track else None
         self._space = None  # if the search fails, the next frame is searched as a still
@@ -128,15 +144,21 @@ class Pipeline:
 
         ids = np.arange(len(objects.boxes))
         if settings.track:
-            objects, ids = self._tracker.identify(image, objects)
+            # The follower has already fused a network's boxes over the frames.
+            objects, ids = self._tracker.identify(image, objects, not self._follows(space, budget))
         reported = objects.scores >= settings.threshold
         boxes, scores, classes = objects.take(reported)
+        boxes = np.minimum(np.maximum(boxes, 0), size * 2)
+        labels = [self._labels[number] for number in classes]
+        located = locate(boxes, labels, size, lens, Mount(*settings.mount), depth)
         found = Found(
-            boxes=np.minimum(np.maximum(boxes, 0), (space.width, space.height) * 2),
+            boxes=boxes,
             scores=scores,
-            labels=[self._labels[number] for number in classes],
+            labels=labels,
             ids=ids[reported],
-            truncated=np.asarray(cut_edges(boxes, space.width, space.height).any(axis=1)),
+            truncated=np.asarray(cut_edges(boxes, *size).any(axis=1)),
+            positions=located.positions,
+            position_sources=located.sources,
             windows=len(trace.windows),
             budget=budget,
             cut_short=cut_short,

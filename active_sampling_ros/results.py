@@ -20,6 +20,8 @@ class Found:
     labels: list[str]
     ids: NDArray[np.int64]  # stable from frame to frame while `track` is on
     truncated: NDArray[np.bool_]  # whether the frame's edge cuts the object
+    positions: NDArray[np.float64]  # (N, 3) centres in metres, in the optical frame; NaN if unknown
+    position_sources: list[str]  # what each came from: depth, ground, size, or "" for nothing
     windows: int  # how many the detector scored
     budget: int  # how many it might have
     cut_short: bool  # whether the deadline ended the search

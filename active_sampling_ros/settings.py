@@ -55,6 +55,13 @@ class Settings(Declared):
     track: bool = option(
         False, "Carry what was learned in one frame into the next, and keep identities."
     )
+    camera_height_m: float = option(
+        0.0, "The camera's height above level ground, for positions. 0 is unknown.", range=(0, 1e4)
+    )
+    camera_pitch_deg: float = option(0.0, "How far the camera looks down.", range=(-90, 90))
+    camera_roll_deg: float = option(
+        0.0, "How far the camera's right side is turned down.", range=(-180, 180)
+    )
     threads: int = option(1, "How many threads search a frame.", range=(1, 64))
     seed: int = option(0, "Seeds the samplers that draw at random.", range=(0, 2**32 - 1))
 
@@ -67,6 +74,10 @@ class Settings(Declared):
         xmin, ymin, xmax, ymax = self.region
         if xmin >= xmax or ymin >= ymax:
             raise InputError(f"region must have xmin < xmax and ymin < ymax, not {self.region}")
+
+    @property
+    def mount(self) -> tuple[float, float, float]:
+        return self.camera_height_m, self.camera_pitch_deg, self.camera_roll_deg
 
     def changed(self, **changes: Any) -> Settings:
         """Return these settings with `changes`, or raise InputError."""

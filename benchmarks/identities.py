@@ -35,9 +35,9 @@ class WatchedTracker(Tracker):
     def advance(self, *arguments):
         return self._timed(super().advance, *arguments)
 
-    def identify(self, image, objects):
+    def identify(self, image, objects, steady):
         self.detections.append(objects)
-        return self._timed(super().identify, image, objects)
+        return self._timed(super().identify, image, objects, steady)
 
     def _timed(self, step, *arguments):
         start = time.perf_counter()

@@ -26,6 +26,11 @@
     threads: 1  # also the limit for OpenCV and BLAS
     seed: 0
 
+    # --- Where the camera is, for positions without depth.
+    camera_height_m: 0.0  # above level ground; 0 is unknown
+    camera_pitch_deg: 0.0  # positive downwards
+    camera_roll_deg: 0.0  # positive when the right side is lower
+
     # --- The node.
     autostart: true  # false leaves configuring and activating to a manager; read at start
     image_transport: raw  # compressed takes image_raw/compressed; applies at activation

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from active_sampling_ros.geometry.boxes import Boxes, box_at, cut_edges
-from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.images import Image, with_channels
 from active_sampling_ros.geometry.objects import Objects
 from active_sampling_ros.geometry.windows import WindowSpace
 from active_sampling_ros.runtime.jit import kernel
@@ -58,7 +58,7 @@ class Tracker:
         last, last_space, last_size = self._scene, self._space, self._size
         self._space, self._size = space, (float(space.width), float(space.height))
         self._elapsed = min(elapsed, MAX_AGE)
-        thumbnail = Thumbnail.of(_with_channels(image))
+        thumbnail = Thumbnail.of(with_channels(image))
         if last is None or self._size != last_size or elapsed > MAX_AGE:
             self._scene, self._before_cut = Scene(thumbnail, no_tracks(), 0.0), None
             return None
@@ -73,12 +73,14 @@ class Tracker:
             return None
         return Carryover(expected_windows(tracks, space), motion.difference, self._pixels(motion))
 
-    def identify(self, image: Image, objects: Objects) -> tuple[Objects, Indices]:
-        """This frame's objects, steadied by their past and still best first, and who they are."""
+    def identify(
+        self, image: Image, objects: Objects, steady: bool = True
+    ) -> tuple[Objects, Indices]:
+        """This frame's objects, best first, and who they are. Their past may `steady` them."""
         assert self._scene is not None
         thumbnail, tracks, time = self._scene
         boxes, scores = np.array(objects.boxes, float, order="C"), np.array(objects.scores, float)
-        classes, looks = objects.classes.astype(np.int64), appearances(_with_channels(image), boxes)
+        classes, looks = objects.classes.astype(np.int64), appearances(with_channels(image), boxes)
         by_x = (boxes[:, 0] + boxes[:, 2]).argsort()
         owners = associate(tracks, boxes, scores, classes, looks, self._size, by_x)
         is_cut = cut_edges(boxes, *image.shape[1::-1])
@@ -87,6 +89,8 @@ class Tracker:
             self._size, self._elapsed, self._next_identity,
         )  # fmt: skip
         self._scene = Scene(thumbnail, tracks, time)
+        if not steady:
+            return objects, identities
         order = (-scores).argsort(kind="stable")
         return Objects(boxes, scores, classes).take(order), identities[order]
 
@@ -116,10 +120,6 @@ class Tracker:
 
     def _pixels(self, motion: Motion) -> tuple[float, float]:
         return motion.shift[0] * self._size[0], motion.shift[1] * self._size[1]
-
-
-def _with_channels(image: Image) -> Image:
-    return image.reshape(*image.shape[:2], -1)
 
 
 @kernel
