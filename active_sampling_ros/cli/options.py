@@ -25,7 +25,9 @@ def add_settings(
     group = parser.add_argument_group("search settings")
     for setting in DECLARATIONS:
         if setting.name not in without and (only is None or setting.name in only):
-            flag = flag_for(setting) | ({"action": Once} if setting.kind is str else {})
+            flag = flag_for(setting)
+            if setting.kind is str:
+                flag["action"] = Once
             group.add_argument(f"--{setting.name.replace('_', '-')}", **flag)
 
 

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from PIL import Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.geometry.images import MAX_PIXELS
 
 MESSAGE_FORMATS = ("JPEG", "PNG", "TIFF")  # what image_transport sends
 FILE_FORMATS = (*MESSAGE_FORMATS, "WEBP", "BMP", "PPM", "JPEG2000", "AVIF", "GIF", "SUN")
@@ -52,6 +53,9 @@ def claimed_size(
         return Image.OPEN[name][0](_Header(data), "").size
     except InputError:
         raise
+    except Image.DecompressionBombError as error:  # some of its plugins check for themselves
+        limit = f"{MAX_PIXELS // 10**6} megapixels"
+        raise InputError(f"the {name} frame is far past the limit of {limit}") from error
     except Exception as error:  # Pillow's parsers let almost any kind through
         raise InputError(f"the {name} header is cut short or corrupt ({error})") from error
 

@@ -237,6 +237,8 @@ def test_a_heading_that_changes_the_meaning_is_honoured(tmp_path, header, values
 def test_a_class_under_another_heading(tmp_path):
     rows = "person,40,10,80,90", "car,5,5,50,50"
     np.testing.assert_allclose(table(tmp_path, f"Object type,{CORNERS}", *rows), [BOX])
+    lay_out(tmp_path, {"l.csv": f"name,type,{CORNERS}\na.png,{rows[0]}"})
+    np.testing.assert_allclose(people(tmp_path), [BOX])
     with pytest.raises(InputError, match=r"'Klasse' is not understood, and could be the class"):
         table(tmp_path, f"Klasse,{CORNERS}", *rows)
 

@@ -90,6 +90,14 @@ def test_every_format_is_refused_from_its_header(tmp_path, suffix, monkeypatch):
         read_image(path)
 
 
+def test_a_small_webp_that_claims_256_megapixels(tmp_path):
+    body = b"\x2f" + struct.pack("<I", 15999 | 15999 << 14) + bytes(10001)
+    chunk = b"WEBPVP8L" + struct.pack("<I", len(body)) + body
+    (tmp_path / "a.webp").write_bytes(b"RIFF" + struct.pack("<I", len(chunk)) + chunk)
+    with pytest.raises(InputError, match="past the limit of 64 megapixels"):
+        read_image(tmp_path / "a.webp")
+
+
 def test_a_png_with_megabytes_of_notes_is_read(tmp_path):
     notes = PngImagePlugin.PngInfo()
     notes.add_text("history", "edited " * 300_000, zip=True)

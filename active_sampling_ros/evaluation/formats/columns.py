@@ -74,6 +74,8 @@ def columns_of(header: Sequence[str]) -> list[Column]:
     # x1 follows x0, or else comes before x2.
     corner = "max" if any(word.endswith("x0") for word, _ in parsed) else "min"
     roles = {**ROLES, "x1": f"x{corner}", "y1": f"y{corner}"}
+    if not any(roles.get(word) == "image" for word, _ in parsed):
+        roles["name"] = "image"
     # A box's own x and y are its corner, as in COCO and makesense.ai.
     of_box = {"x": "xmin", "y": "ymin", "width": "box_width", "height": "box_height"}
     columns = []

@@ -91,10 +91,8 @@ class _Table:
             if set(old) <= set(roles) and not set(new) & set(roles):
                 roles.update({to: roles.pop(role) for role, to in zip(old, new, strict=True)})
 
-        if "kind" in roles and roles["kind"].word == "name":
-            recast(("kind",), ("image",))
         if "label" not in roles:
-            for rival in (x for x in self._columns if x.role == "kind" and x not in roles.values()):
+            for rival in (x for x in self._columns if x.role == "kind"):
                 self._check_agreement(roles["kind"], rival)
         recast(("kind",), ("label",))
         recast(("number",), ("label",))
@@ -158,11 +156,13 @@ class _Table:
         }
         if len(units) == 1:
             return units.pop()
-        values = []
+        largest = 0.0
         for row in self._rows:
             with suppress(InputError):  # it is named when its row is read
-                values += [self._number(row, role) for role in self._layout]
-        return columns.SHARES if values and 0 < max(values) <= LARGEST_SHARE else PIXELS
+                largest = max(largest, *(self._number(row, role) for role in self._layout))
+            if largest > LARGEST_SHARE:
+                return PIXELS
+        return columns.SHARES if largest else PIXELS
 
     def _check_leftovers(self) -> None:
         has_class, is_points = "label" in self._roles, len(self._layout) == 2
@@ -190,7 +190,8 @@ class _Table:
             box = (x, y, x + rest[0], y + rest[1])
         else:
             box = (x, y, rest[0], rest[1]) if rest else (x, y, x, y)
-        self._check_redundant(row, box, values)
+        if len(values) > len(self._layout):
+            self._check_redundant(row, box, values)
         self._state_size(row, image, box)
         return box
 
