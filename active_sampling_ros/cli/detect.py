@@ -13,22 +13,25 @@ A frame that cannot be used is named and skipped, and the exit code is then 1.
 
 import argparse
 import itertools
-import json
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from active_sampling_ros import DetectorError, Found, InputError, Pipeline
 from active_sampling_ros.cli import options
-from active_sampling_ros.cli.console import counted, emit, printable, progress, report
+from active_sampling_ros.cli.console import counted, progress, report
 from active_sampling_ros.cli.frames import FrameReader, add_frame_options, open_input
+from active_sampling_ros.cli.printers import JsonPrinter, TablePrinter
 from active_sampling_ros.detectors.contract import target_mask
 from active_sampling_ros.drawing import annotate
 from active_sampling_ros.evaluation.saving import FORMATS, Destination, LabelSaver
 from active_sampling_ros.explain import explain
+from active_sampling_ros.geometry.camera import Lens
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.media import Picture, Source
 from active_sampling_ros.media.outputs import AnnotatedOutput, OutputFolder
+
+NEEDS = {"windows": "out", "format": "save_labels", "camera_matrix": "json"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +44,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     parser.add_argument(
         "--force", action="store_true", help="let --out and --save-labels replace existing files"
+    )
+    parser.add_argument(
+        "--camera-matrix",
+        type=options.number,
+        nargs=4,
+        metavar=("FX", "FY", "CX", "CY"),
+        help="in pixels; adds each object's position in metres to the JSON",
     )
     group = parser.add_argument_group("labels")
     group.add_argument(
@@ -68,10 +78,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.windows and not arguments.out:
-        raise InputError("--windows draws into the pictures of --out; give that too")
-    if arguments.format and not arguments.save_labels:
-        raise InputError("--format is that of --save-labels; give that too")
+    for flag, needed in NEEDS.items():
+        if getattr(arguments, flag) and not getattr(arguments, needed):
+            flag, needed = (f"--{name.replace('_', '-')}" for name in (flag, needed))
+            raise InputError(f"{flag} does nothing without {needed}; give that too")
     sources = [open_input(path, arguments) for path in arguments.inputs]
     pipeline = Pipeline(**options.chosen_settings(arguments))
     reader = FrameReader(arguments.skip, arguments.frames, arguments.every)
@@ -89,13 +99,13 @@ def run(arguments: argparse.Namespace) -> int:
         saver = stack.enter_context(_saving(arguments, sources, pipeline))
         why = OutputFolder(arguments.why, sources) if arguments.why else None
         printer = (
-            _JsonPrinter()
+            JsonPrinter()
             if arguments.json
-            else _TablePrinter(sources, arguments.track, pipeline.detector.known_labels())
+            else TablePrinter(sources, arguments.track, pipeline.detector.known_labels())
         )
         stack.callback(printer.close)
         step = stack.enter_context(progress(total, "frames"))
-        results = stack.enter_context(closing(_search(pipeline, sources, reader, arguments.track)))
+        results = stack.enter_context(closing(_search(pipeline, sources, reader, arguments)))
         for source, picture, image, found in results:
             if saver:
                 saver.add(source, picture, image, found, pipeline.settings.track)
@@ -136,20 +146,30 @@ def _saving(
             report(summary)
 
 
+def _camera_matrix(arguments: argparse.Namespace) -> list[list[float]] | None:
+    if not arguments.camera_matrix:
+        return None
+    fx, fy, cx, cy = arguments.camera_matrix
+    matrix = [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]
+    Lens.of(matrix, None)  # a bad one is refused once, and not for each frame
+    return matrix
+
+
 def _search(
-    pipeline: Pipeline, sources: list[Source], reader: FrameReader, track: bool | None
+    pipeline: Pipeline, sources: list[Source], reader: FrameReader, arguments: argparse.Namespace
 ) -> Generator[tuple[Source, Picture, Image, Found], None, None]:
     """Each video, bag or folder is a sequence of its own. Single images in a row are one."""
-    was_single = False
-    for source in sources:
+    track, matrix, was_single = arguments.track, _camera_matrix(arguments), False
+    for place, source in enumerate(sources):
         is_single = not source.is_sequence and source.path.is_file()
         if not (is_single and was_single):
             pipeline.update(track=source.is_sequence if track is None else track)
             pipeline.reset()
         was_single = is_single
         for picture, image in reader.read(source):
+            time = place / arguments.fps if is_single else picture.clock
             try:
-                found = pipeline.detect(image, time=picture.clock)
+                found = pipeline.detect(image, time=time, camera_matrix=matrix)
             except DetectorError:
                 raise
             except InputError as error:
@@ -158,69 +178,3 @@ def _search(
             if not found.trace.space.size and not picture.index:
                 report(f"{picture.name}: too small to hold an object; try a lower --min-height")
             yield source, picture, image, found
-
-
-class _TablePrinter:
-    """A row for each box, as soon as it is found."""
-
-    def __init__(self, sources: list[Source], track: bool | None, labels: Sequence[str]) -> None:
-        sequences = any(source.is_sequence for source in sources)
-        files = [
-            file for s in sources for file in ([s.name] if s.is_sequence else map(str, s.files))
-        ]
-        width = max(len(printable(name)) for name in [*files, "source"])
-        frame = "{frame:>5}  " if sequences else ""
-        identity = "{id:>4}  " if (sequences if track is None else track) else ""
-        self._row = (
-            f"{{source:<{width}}}  {frame}{identity}{{label:<{max(8, *map(len, labels))}}}"
-            "  {score:>5}  {0:>5}  {1:>5}  {2:>5}  {3:>5}"
-        )
-        names = {name: name for name in ("source", "frame", "id", "label", "score")}
-        emit(self._row.format("xmin", "ymin", "xmax", "ymax", **names))
-
-    def add(self, picture: Picture, image: Image, found: Found) -> None:
-        for row, box in enumerate(found.boxes):
-            cells = {
-                "source": printable(picture.name),
-                "frame": "-" if picture.index is None else picture.index,
-                "id": found.ids[row],
-                "label": printable(found.labels[row]),
-                "score": f"{found.scores[row]:.3f}",
-            }
-            emit(self._row.format(*(f"{edge:.0f}" for edge in box), **cells))
-
-    def close(self) -> None:
-        pass
-
-
-class _JsonPrinter:
-    """One array with a line for each frame. It is closed even if the command is stopped."""
-
-    def __init__(self) -> None:
-        self._lead = "["
-
-    def add(self, picture: Picture, image: Image, found: Found) -> None:
-        record = {
-            "source": picture.name,
-            "frame": picture.index,
-            "time": picture.time,
-            "width": image.shape[1],
-            "height": image.shape[0],
-            "windows": found.windows,
-            "cut_short": found.cut_short,
-            "detections": [
-                {
-                    "label": label,
-                    "score": float(found.scores[row]),
-                    "box": found.boxes[row].round(2).tolist(),
-                    "id": int(found.ids[row]),
-                    "truncated": bool(found.truncated[row]),
-                }
-                for row, label in enumerate(found.labels)
-            ],
-        }
-        emit(self._lead + json.dumps(record))
-        self._lead = ","
-
-    def close(self) -> None:
-        emit("[]" if self._lead == "[" else "]")

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.geometry.locating import PEOPLE
 from active_sampling_ros.media.encodings import Scaler
 from active_sampling_ros.media.images import is_turned, read_image
 
 NO_TRACK = -1
-PEOPLE = frozenset({"person", "people", "pedestrian", "human"})
 MOST_OVERHANG = 2  # how far a box may reach past an edge, in the image's longer sides
 
 

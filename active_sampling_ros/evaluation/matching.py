@@ -6,14 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.evaluation.labels import (
-    PEOPLE,
-    LabelledImage,
-    LabelledSet,
-    centres,
-    folded,
-)
+from active_sampling_ros.evaluation.labels import LabelledImage, LabelledSet, centres, folded
 from active_sampling_ros.geometry.boxes import areas, ious, shared_areas
+from active_sampling_ros.geometry.locating import PEOPLE
 
 PERSON_ASPECT = 0.41
 RADIUS_PER_OBJECT_LENGTH = 0.4

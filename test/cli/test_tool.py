@@ -49,6 +49,14 @@ def test_detect_prints_what_the_pipeline_finds(tool):
     assert [row[1:3] for row in rows] == [["person", f"{value:.3f}"] for value in found.scores]
 
 
+def test_a_camera_matrix_adds_positions(tool):
+    matrix = [[600, 0, 320], [0, 610, 240], [0, 0, 1]]
+    found = Pipeline().detect(read_image("frames/0.png"), camera_matrix=matrix)
+    (frame,) = json.loads(tool("detect frames/0.png --camera-matrix 600 610 320 240 --json").out)
+    positions = [each["position"] for each in frame["detections"]]
+    np.testing.assert_allclose(positions, found.positions, atol=0.001)
+
+
 def test_a_plain_install_detects_and_draws_and_names_a_missing_extra(tool):
     result = without_extras("detect", "frames/0.png", "--out", "out.jpg", "--why", "why", "--json")
     assert result.returncode == 0, result.stderr
@@ -69,6 +77,8 @@ def test_track_is_on_for_video_and_off_for_stills_unless_asked(tool):
     video = "clip.mp4 --skip 20 --frames 4"
     assert searched(video) == searched(f"{video} --track") != searched(f"{video} --no-track")
     assert searched("frames") == searched("frames --no-track") != searched("frames --track")
+    one_by_one = " ".join(f"frames/{index}.png" for index in range(4))
+    assert searched(f"{one_by_one} --track --fps 5") == searched("frames --track --fps 5")
     assert [frame["frame"] for frame in searched(video)] == [20, 21, 22, 23]
     assert [frame["frame"] for frame in searched(f"{video} --every 9")] == [20, 29, 38, 47]
     assert searched(f"clip.mp4 {video}") == 2 * searched(video)

@@ -59,9 +59,9 @@ def test_a_network_is_not_broken_and_has_no_pattern(tool):
 def test_a_videos_times_reach_the_search(tool, monkeypatch, command):
     times, detect = set(), Pipeline.detect
 
-    def noting(pipeline, image, *, time=None):
+    def noting(pipeline, image, *, time=None, **more):
         times.add(time)
-        return detect(pipeline, image, time=time)
+        return detect(pipeline, image, time=time, **more)
 
     monkeypatch.setattr(Pipeline, "detect", noting)
     name, *flags = command.split()
