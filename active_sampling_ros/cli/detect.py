@@ -22,6 +22,7 @@ from active_sampling_ros.cli import options
 from active_sampling_ros.cli.console import counted, progress, report
 from active_sampling_ros.cli.frames import FrameReader, add_frame_options, open_input
 from active_sampling_ros.cli.printers import JsonPrinter, TablePrinter
+from active_sampling_ros.cli.signals import unwrapping_ctrl_c
 from active_sampling_ros.detectors.contract import target_mask
 from active_sampling_ros.drawing import annotate
 from active_sampling_ros.evaluation.saving import FORMATS, Destination, LabelSaver
@@ -106,6 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
         stack.callback(printer.close)
         step = stack.enter_context(progress(total, "frames"))
         results = stack.enter_context(closing(_search(pipeline, sources, reader, arguments)))
+        stack.enter_context(unwrapping_ctrl_c())  # before the outputs take it for a failure
         for source, picture, image, found in results:
             if saver:
                 saver.add(source, picture, image, found, pipeline.settings.track)

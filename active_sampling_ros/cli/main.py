@@ -5,14 +5,12 @@ import io
 import os
 import signal
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
 
 from active_sampling_ros.cli.console import hide_secrets, output_reserved, report
 from active_sampling_ros.cli.parser import Parser
+from active_sampling_ros.cli.signals import stopping_like_ctrl_c
 from active_sampling_ros.errors import InputError, require_numba
 from active_sampling_ros.runtime.addresses import silence_ffmpeg
 from active_sampling_ros.runtime.threads import limit_library_threads
@@ -44,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = _parser(argv[0]).parse_args(argv)
         if "threads" in arguments and arguments.threads:
             limit_library_threads(arguments.threads)
-        with output_reserved(), _stopping_like_ctrl_c(received):
+        with output_reserved(), stopping_like_ctrl_c(received):
             return arguments.run(arguments) or 0
     except InputError as error:
         report(f"active-sampling: {error}")
@@ -59,28 +57,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         report(f"active-sampling: {error.filename or 'output'}: {error.strerror or error}")
         return FAILED
-
-
-@contextmanager
-def _stopping_like_ctrl_c(received: list[int]) -> Iterator[None]:
-    """Let SIGTERM and SIGHUP finish the outputs too. Their numbers are added to `received`."""
-
-    def stop(number: int, frame: Any) -> None:
-        received.append(number)
-        if len(received) == 1:  # `timeout` sends two, and the second must not cut that short
-            ctrl_c = signal.getsignal(signal.SIGINT)
-            (ctrl_c if callable(ctrl_c) else signal.default_int_handler)(signal.SIGINT, frame)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGTERM, signal.SIGHUP) if is_main else ()
-    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:

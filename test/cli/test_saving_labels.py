@@ -93,3 +93,18 @@ def test_a_run_that_fails_replaces_nothing(tool, monkeypatch):
     with pytest.raises(RuntimeError):
         tool(line)
     assert {path: path.is_dir() or path.read_bytes() for path in Path().rglob("*")} == before
+
+
+def test_an_interrupt_inside_a_kernel_is_no_failure(tool, monkeypatch):
+    line = f"detect {VIDEO} --save-labels walk.csv --force"
+    tool(line)
+    results = [Pipeline().detect(np.zeros((480, 640), np.uint8))]
+
+    def interrupted_as_in_numba(*_, **__):
+        if results:
+            return results.pop()
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    monkeypatch.setattr(Pipeline, "detect", interrupted_as_in_numba)
+    tool(line, code=130)
+    assert Path("walk.csv").read_text().splitlines()[1:] == ["clip_000020.jpg,,,,,,,"]
