@@ -22,6 +22,7 @@ from active_sampling_ros.evaluation.runs import Run
 from active_sampling_ros.runtime.threads import limit_library_threads
 
 DOCS = Path(__file__).parents[1] / "docs"
+FRAME_RATES = {"video/stadtmitte": 25, "video/sunnyday": 14, "video/pets": 7, "video/rundle": 30}
 TURN = 16  # frames that each contender takes in a row, so that all see the same machine
 Rows = Iterable[Sequence[object]]  # the first is the table's head
 
@@ -76,6 +77,21 @@ def opencv_milliseconds(peer: "cv2.HOGDescriptor", image: np.ndarray) -> float:
     start = time.perf_counter()
     peer.detectMultiScale(image, winStride=(8, 8), padding=(16, 16), scale=1.05)
     return 1000 * (time.perf_counter() - start)
+
+
+def take_turns(
+    images: list[np.ndarray], contenders: list[Callable[..., Any]], rate: float = 10
+) -> tuple[list[list[Any]], np.ndarray]:
+    """What each contender makes of each image and its `time`, and the milliseconds that it takes."""
+    results: list[list[Any]] = [[] for _ in contenders]
+    milliseconds = np.empty((len(contenders), len(images)))
+    for start in range(0, len(images), TURN):
+        for number, detect in enumerate(contenders):
+            for frame in range(start, min(start + TURN, len(images))):
+                began = time.perf_counter()
+                results[number].append(detect(images[frame], time=frame / rate))
+                milliseconds[number, frame] = 1000 * (time.perf_counter() - began)
+    return results, milliseconds
 
 
 def race(images: list[np.ndarray], trials: list[dict[str, Any]]) -> tuple[list[Run], float]:

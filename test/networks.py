@@ -100,14 +100,13 @@ def network(path, layout="v8", size=None, *, rigid=False, names=NAMES, classes=2
     if layout == "end_to_end":
         _, best = op("TopK", op("Gather", op("Squeeze", output, [0]), 4, axis=1), [300], outputs=2)
         output = op("Gather", output, best, axis=1)
-    shape = [1, 3, *(size[::-1] if size else ["height", "width"])]
-    graph = helper.make_graph(
-        op.nodes,
-        "rectangles",
-        [helper.make_tensor_value_info("images", TensorProto.FLOAT, shape)],
-        [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)],
-        op.weights,
-    )
+    return save(path, op, output, [1, 3, *(size[::-1] if size else ["height", "width"])], names)
+
+
+def save(path, op, output, input_shape=(1, 3, "height", "width"), names=None):
+    values = [("images", input_shape), (output, None)]
+    ends = ([helper.make_tensor_value_info(x, TensorProto.FLOAT, shape)] for x, shape in values)
+    graph = helper.make_graph(op.nodes, "test", *ends, op.weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     if names:
         helper.set_model_props(model, {"names": str(dict(enumerate(names)))})

@@ -29,6 +29,7 @@ class Trust(NamedTuple):
     score: float
     box: float
     miss: float  # the weight of a view that does not find it, as a share of one that does
+    rise: float = 1.0  # the share of `score` that holds against a higher one
 
 
 class Fused(NamedTuple):
@@ -120,7 +121,8 @@ def _fuse(old: Any, weights: Floats, new: Any, extents: Extents, numbers: Any) -
             scores[first + row] *= not _is_piece(known, clear, seen, row)
             continue
         weight, held = max(clear[first + row], LEAST_WEIGHT), max(weights[other], LEAST_WEIGHT)
-        share = weight / (weight + trust.score * held)
+        inertia = trust.score * (trust.rise if seen.scores[row] > scores[other] else 1.0)
+        share = weight / (weight + inertia * held)
         pull = weight * seen.scores[row]
         pull /= pull + trust.box * held * known.scores[other]
         for edge in range(4):

@@ -26,7 +26,7 @@ from active_sampling_ros.tracking.templates import (
 MAX_AGE = 0.5  # seconds for which a box is followed without the network's word
 
 # An object's state is a row of these.
-X_SPEED, Y_SPEED = 0, 1  # pixels a second, apart from the camera's own motion
+X_SPEED, Y_SPEED = 0, 1  # pixels a second
 AGE = 2  # seconds since the network last found it
 CLARITY = 3  # of the network's best look at it, which fades as doubt grows
 LAST_CLARITY = 4  # of the last look that found it
@@ -43,6 +43,8 @@ class Following(NamedTuple):
     most: float = 100.0  # objects, the strongest
     weakest: float = 0.05  # the lowest score that is followed
     least_similarity: float = 0.45  # below this, the pixels no longer match
+    jolt: float = 0.2  # of its width: an object is looked for after so large a shift of the camera,
+    jolt_margin: float = 0.05  # and taken to be there if it is that much more similar
     velocity_seconds: float = 0.15  # over which a velocity is averaged
     renewal_seconds: float = 0.3  # and a template
 
@@ -54,12 +56,14 @@ class Following(NamedTuple):
 
     sure: float = 0.4  # a look at an object that scores less is worth less,
     sure_exponent: float = 1.5  # by this power
+    certainty: float = 0.8  # and this much less at a score of 1
     warning: float = 0.15  # seconds before MAX_AGE, from when a look is urgent
     urgency: float = 1.0  # what such a look is worth besides
 
     score_trust: float = 1.0  # these three are a `Trust`
     box_trust: float = 0.3
     miss_trust: float = 0.7
+    rise_trust: float = 0.2
 
 
 class Follower:
@@ -68,7 +72,9 @@ class Follower:
     def __init__(self, tuning: Following | None = None) -> None:
         self._tuning = tuning = tuning or Following()
         self._numbers = tuple(map(float, tuning))
-        self._trust = Trust(tuning.score_trust, tuning.box_trust, tuning.miss_trust)
+        self._trust = Trust(
+            tuning.score_trust, tuning.box_trust, tuning.miss_trust, tuning.rise_trust
+        )
         self._objects, self._states, self._templates = _NOTHING
         self._elapsed = 0.0
 
@@ -133,8 +139,16 @@ def _advance(
     weights, clarity = np.empty(len(boxes)), np.empty(len(boxes))
     for row in range(len(boxes)):
         state = states[row]
-        _move(boxes, row, state[X_SPEED] * elapsed + shift[0], state[Y_SPEED] * elapsed + shift[1])
+        _move(boxes, row, state[X_SPEED] * elapsed, state[Y_SPEED] * elapsed)
         x, y, similarity = find_template(pixels, box_at(boxes, row), templates[row], scratch)
+        # A small shift shows in the object's own speed. A large one may be a passer-by's.
+        if math.hypot(*shift) > tuning.jolt * (boxes[row, 2] - boxes[row, 0]):
+            _move(boxes, row, *shift)
+            shifted = find_template(pixels, box_at(boxes, row), templates[row], scratch)
+            if shifted[2] > similarity + tuning.jolt_margin:
+                x, y, similarity = shifted
+            else:
+                _move(boxes, row, -shift[0], -shift[1])
         matches = similarity >= tuning.least_similarity
         if matches:
             _move(boxes, row, x, y)
@@ -149,6 +163,7 @@ def _advance(
         state[IS_LOST] = not matches or state[AGE] > MAX_AGE + 1e-6
 
         weights[row] = min(scores[row] / tuning.sure, 1.0) ** tuning.sure_exponent
+        weights[row] *= 1 - tuning.certainty * max(2 * scores[row] - 1, 0)
         clarity[row] = state[CLARITY]
         if not matches or state[AGE] + max(elapsed, tuning.warning) > MAX_AGE:
             # However small it is, a look like the last one must be worth its cost.

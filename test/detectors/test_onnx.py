@@ -8,12 +8,14 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
-from networks import LAYOUTS, Builder, assert_finds, network, rectangles
-from onnx import TensorProto, helper
+from networks import LAYOUTS, Builder, assert_finds, network, rectangles, save
+from onnx import helper
 
 from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.detectors.onnx import download
+from active_sampling_ros.detectors.onnx.graph import Graph
 
 OBJECTS = [("red", (60, 100, 160, 300)), ("blue", (400, 200, 580, 290))]
 SCENE = rectangles(OBJECTS)
@@ -71,13 +73,7 @@ def test_nameless_classes_are_cocos_if_there_are_80_and_else_numbered(tmp_path, 
 
 def classifier(path, input_shape=(1, 3, 224, 224)):
     op = Builder()
-    output = op("Flatten", op("GlobalAveragePool", "images"))
-    values = [("images", input_shape), (output, None)]
-    first, last = (helper.make_tensor_value_info(x, TensorProto.FLOAT, y) for x, y in values)
-    graph = helper.make_graph(op.nodes, "classifier", [first], [last])
-    onnx.save(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), path
-    )
+    save(path, op, op("Flatten", op("GlobalAveragePool", "images")), input_shape)
 
 
 def with_metadata(path, **metadata):
@@ -169,3 +165,23 @@ def test_a_failed_download_leaves_nothing_and_says_where_the_file_goes(server, f
     with pytest.raises(InputError, match=f"Fetch http://127.0.0.1.* put it at {cache}/yolox_nano"):
         Pipeline(model="yolox-nano")
     assert not list(cache.glob("*"))
+
+
+@pytest.mark.parametrize("step", [2, 1], ids=["focus", "other slices"])
+def test_folding_the_focus_stem_changes_no_answer(tmp_path, step):
+    op, random = Builder(), np.random.default_rng(0)
+    corners = [(0, 0), (1, 0), (0, 1), (1, 1)] if step == 2 else [(0, 0)] * 4
+    dealt = [op("Slice", "images", corner, [2**40] * 2, [2, 3], [step] * 2) for corner in corners]
+    shape = {"kernel_shape": [3, 3], "pads": [1] * 4, "strides": [1, 1], "dilations": [1, 1]}
+    weights = random.normal(size=(5, 12, 3, 3)), random.normal(size=5)
+    path = save(
+        tmp_path / "stem.onnx",
+        op,
+        op("Conv", op("Concat", *dealt, axis=1), *weights, group=1, **shape),
+    )
+    picture = random.integers(0, 256, (32, 64, 3), np.uint8)
+    planes = picture.transpose(2, 0, 1)[None].astype(np.float32)
+    (plain,) = onnxruntime.InferenceSession(path).run(None, {"images": planes})
+    graph = Graph(path)
+    assert graph.run(picture, is_rgb=False) == pytest.approx(plain, abs=0.01)
+    assert (b"Slice0" in graph._bytes) == (step == 1)

@@ -2,6 +2,7 @@
 
 detector  the plugin
 graph     loading a file, and freeing its size
+stem      a faster first layer
 layouts   what a network's input and output mean
 names     the names of its classes
 download  the networks that can be asked for by name

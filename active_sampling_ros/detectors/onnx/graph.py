@@ -34,6 +34,10 @@ class Graph:
         del model.graph.value_info[:]
         for output in model.graph.output:
             output.type.tensor_type.ClearField("shape")
+        if any(picture.name in node.input for node in model.graph.node if node.op_type == "Slice"):
+            from active_sampling_ros.detectors.onnx.stem import fold_focus  # it imports the extra
+
+            fold_focus(model, picture.name)
         self._bytes = model.SerializeToString()
         self._owner = (0, 0)
         self.use_threads(1)

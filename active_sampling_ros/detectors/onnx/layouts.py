@@ -10,15 +10,18 @@ YOLOX takes BGR from 0 to 255. Ultralytics' networks, the other three, take RGB 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from active_sampling_ros.errors import InputError
+from active_sampling_ros.geometry.boxes import box_at
 from active_sampling_ros.geometry.fusion import WEAKEST
+from active_sampling_ros.runtime.jit import inlined, kernel
 
 Size = tuple[int, int]  # width, height
 Answer = tuple[NDArray, NDArray, NDArray]  # boxes, scores, classes
@@ -52,7 +55,7 @@ def layout_of(output: NDArray, size: Size, metadata: dict[str, str], named: int)
 
 def _by_shape(table: NDArray, size: Size, named: int) -> Layout | None:
     rows, columns = table.shape
-    grids = {len(_anchors(size, strides)): strides for strides in reversed(STRIDES)}
+    grids = {_anchor_count(size, strides): strides for strides in reversed(STRIDES)}
     on_grid = rows in grids or rows / 3 in grids
     if columns == 6 and not on_grid and _are_scores(table[:, 4]) and not (table[:, 5] % 1).any():
         return Layout(_end_to_end, None)
@@ -70,30 +73,17 @@ def _are_scores(values: NDArray) -> bool:
     return bool(((values > -0.01) & (values < 1.01)).all())  # quantising leaves a little over
 
 
-@lru_cache(64)
-def _anchors(size: Size, strides: tuple[int, ...]) -> NDArray[np.float32]:
-    """(A, 3): each anchor's column, row and stride."""
-    grids = []
-    for stride in strides:
-        rows, columns = np.indices((size[1] // stride, size[0] // stride)).reshape(2, -1)
-        grids.append(np.column_stack([columns, rows, np.full_like(rows, stride)]))
-    return np.concatenate(grids).astype(np.float32)
+def _anchor_count(size: Size, strides: tuple[int, ...]) -> int:
+    return sum((size[0] // stride) * (size[1] // stride) for stride in strides)
 
 
 def _by_rows(table: NDArray, size: Size, strides: tuple[int, ...] = ()) -> Answer:
-    likely = np.flatnonzero(table[:, 4] >= WEAKEST)
-    table = table[likely].astype(np.float32)
-    centres, sides = table[:, :2], table[:, 2:4]
-    if strides:
-        anchors = _anchors(size, strides)[likely]
-        centres = (centres + anchors[:, :2]) * anchors[:, 2:]
-        sides = np.exp(np.minimum(sides, 12)) * anchors[:, 2:]
-    return _answer(centres, sides, table[:, 5:] * table[:, 4:5])
+    return _decode(np.ascontiguousarray(table, np.float32), True, size, np.array(strides, np.int64))
 
 
-def _by_columns(table: NDArray, _: Size) -> Answer:
-    table = table[:, table[4:].max(axis=0) >= WEAKEST].T.astype(np.float32)
-    return _answer(table[:, :2], table[:, 2:4], table[:, 4:])
+def _by_columns(table: NDArray, size: Size) -> Answer:
+    likely = np.ascontiguousarray(table[:, table[4:].max(axis=0) >= WEAKEST].T, np.float32)
+    return _decode(likely, False, size, np.empty(0, np.int64))
 
 
 def _end_to_end(table: NDArray, _: Size) -> Answer:
@@ -101,6 +91,38 @@ def _end_to_end(table: NDArray, _: Size) -> Answer:
     return table[:, :4], np.minimum(table[:, 4], 1), table[:, 5]
 
 
-def _answer(centres: Any, sides: Any, scores: Any) -> Answer:
-    boxes = np.hstack([centres - sides / 2, centres + sides / 2])
-    return boxes, np.minimum(scores.max(axis=1), 1), scores.argmax(axis=1)
+@inlined
+def _anchor(row: int, size: Size, strides: Any) -> tuple[int, int, int]:
+    """The column, row and stride of an anchor. They come stride by stride, and row by row."""
+    for stride in strides:
+        columns, rows = size[0] // stride, size[1] // stride
+        if row < columns * rows:
+            return row % columns, row // columns, stride
+        row -= columns * rows
+    return 0, 0, 0
+
+
+@kernel
+def _decode(table: NDArray, has_objectness: bool, size: Size, strides: Any) -> Answer:
+    """Each likely row's box and best class. With `strides`, a row's box is YOLOX's raw one."""
+    boxes, scores, classes = (
+        np.empty((len(table), 4)),
+        np.empty(len(table)),
+        np.empty(len(table), np.int64),
+    )
+    count, first = 0, 4 + has_objectness
+    for row in range(len(table)):
+        objectness = table[row, 4] if has_objectness else 1.0
+        if objectness < WEAKEST:
+            continue
+        classes[count] = best = table[row, first:].argmax()
+        scores[count] = min(objectness * table[row, first + best], 1.0)
+        x, y, width, height = box_at(table, row)
+        if len(strides):
+            column, line, stride = _anchor(row, size, strides)
+            x, y = (x + column) * stride, (y + line) * stride
+            width, height = math.exp(min(width, 12)) * stride, math.exp(min(height, 12)) * stride
+        boxes[count, 0], boxes[count, 1] = x - width / 2, y - height / 2
+        boxes[count, 2], boxes[count, 3] = x + width / 2, y + height / 2
+        count += not scores[count] < WEAKEST  # NaN stays, to be reported
+    return boxes[:count], scores[:count], classes[:count]

@@ -11,7 +11,7 @@ class ViewTuning:
     longer side, for a square of the object's area. Costs are in blocks.
     """
 
-    default_budget: int = 500  # a frame seldom needs it all
+    default_budget: int = 420  # a frame seldom needs it all
     level_step: float = 2 ** (1 / 3)
     least_level: int = 96
     margin: float = 0.15  # of its sides: the context that a network needs around an object
@@ -25,14 +25,14 @@ class ViewTuning:
     neighbour_value: float = 0.5
 
     # Video
-    video_price: float = 0.007
+    video_price: float = 0.01
     pace: float = 40.0  # blocks in a frame that double the price, which spreads the work
     newcomer_sizes: tuple[float, ...] = (0.04, 0.08, 0.18)
     newcomer_values: tuple[float, ...] = (0.1, 0.3, 0.5)  # gained by the frame in `latency`
     fading: float = 1.0
     latency: float = 0.2  # seconds within which a newcomer should be found,
     least_frames: float = 3.0  # but no fewer frames than this
-    habit_gain: float = 6.0  # on that value, in rows where objects of the size have been
+    habit_gain: float = 15.0  # on that value, in rows where objects of the size have been
     habit_seconds: float = 3.0  # for how long those are remembered
     change_gain: float = 2.0  # on that value, for each unit of change that no object explains
     edge_gain: float = 2.0  # on that value, at the frame's sides
