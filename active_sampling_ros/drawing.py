@@ -7,6 +7,8 @@ import numpy as np
 
 from active_sampling_ros.geometry.boxes import areas, shared_areas
 from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.views import BlockSpace
+from active_sampling_ros.geometry.windows import Trace
 from active_sampling_ros.results import Found
 
 Colour = tuple[int, int, int]  # blue, green, red
@@ -34,15 +36,12 @@ def annotate(image: Image, found: Found, *, windows: bool = False, ids: bool = T
     """A BGR copy of `image` with each box, its label, its score and, with `ids`, its identity.
 
     With `windows`, a light dot marks the centre of each scored window: green if its response was
-    above 0, and red if not. In a crowd, a caption that would hide an object or a better caption is
-    left out.
+    above 0, and red if not. A network's blocks are outlined. In a crowd, a caption that would hide
+    an object or a better caption is left out.
     """
     canvas = as_bgr(image)
     if windows:
-        trace = found.trace
-        centres = trace.space.centres(trace.windows)
-        draw_dots(canvas, centres, SAMPLED, opacity=0.45)
-        draw_dots(canvas, centres[trace.responses > 0], POSITIVE)
+        draw_windows(canvas, found.trace)
     colours = [IDENTITY_COLOURS[i % len(IDENTITY_COLOURS) if ids else 0] for i in found.ids]
     thickness = max(round(2 * _magnification(canvas)), 1)
     for box, colour in zip(found.boxes, colours, strict=True):
@@ -60,6 +59,20 @@ def annotate(image: Image, found: Found, *, windows: bool = False, ids: bool = T
     for caption in reversed(captions):  # the best is written last, so that nothing covers it
         draw_caption(canvas, *caption)
     return canvas
+
+
+def draw_windows(canvas: Image, trace: Trace, zoom: float = 1.0, opacity: float = 0.45) -> None:
+    """Show where a search looked, on a canvas that is `zoom` times the frame's size."""
+    space = trace.space
+    if isinstance(space, BlockSpace):
+        lines = canvas.copy()
+        for box in space.boxes(trace.windows) * zoom:
+            draw_box(lines, box, SAMPLED, max(round(_magnification(canvas)), 1))
+        canvas[:] = cv2.addWeighted(lines, opacity, canvas, 1 - opacity, 0)
+        return
+    centres = space.centres(trace.windows) * zoom
+    draw_dots(canvas, centres, SAMPLED, opacity)
+    draw_dots(canvas, centres[trace.responses > 0], POSITIVE)
 
 
 def as_bgr(image: np.ndarray) -> Image:

@@ -11,6 +11,7 @@ from active_sampling_ros import drawing
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.geometry.pattern import ResponsePattern
 from active_sampling_ros.geometry.windows import Trace, Windows, WindowSpace
+from active_sampling_ros.geometry.views import BlockSpace
 from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.results import Found
 from active_sampling_ros.samplers.active.posterior import peak_probability
@@ -24,14 +25,20 @@ FAINTEST_PROBABILITY = 1e-6
 
 
 def explain(pipeline: Pipeline, image: Image, found: Found) -> Image:
-    """Six panels about `found`, the pipeline's result for `image`. It costs a full scan."""
+    """Panels about `found`, the pipeline's result for `image`. It costs a full scan."""
     trace, detector = found.trace, pipeline.detector
     sheet = _Sheet(image, trace.space)
     sheet.add(f"Found: {len(found.boxes)}", sheet.detections(found, pipeline.settings.track))
     if not trace.space.size:
         return sheet.assembled()
 
-    scan = _full_scan(pipeline, image)
+    everything = _full_scan(pipeline, image)
+    if isinstance(trace.space, BlockSpace):
+        sheet.add(f"Blocks seen: {found.windows} of {trace.space.size}", sheet.sampled(trace))
+        sheet.add(f"A full scan finds: {len(everything.boxes)}", sheet.detections(everything, False))
+        return sheet.assembled()
+
+    scan = everything.trace
     pattern = detector.pattern or ResponsePattern.guessed(
         detector.geometry, detector.tau, scan.responses
     )
@@ -55,11 +62,11 @@ def explain(pipeline: Pipeline, image: Image, found: Found) -> Image:
     return sheet.assembled()
 
 
-def _full_scan(pipeline: Pipeline, image: Image) -> Trace:
+def _full_scan(pipeline: Pipeline, image: Image) -> Found:
     settings = pipeline.settings
-    limits = {name: getattr(settings, name) for name in ("min_height", "max_height", "region")}
-    scanner = Pipeline(pipeline.detector, sampler="sliding", threads=settings.threads, **limits)
-    return scanner.detect(image).trace
+    kept = ("min_height", "max_height", "region", "targets", "threshold", "threads")
+    scanner = Pipeline(pipeline.detector, sampler="sliding", **{x: getattr(settings, x) for x in kept})
+    return scanner.detect(image)
 
 
 class _Sheet:
@@ -100,9 +107,8 @@ class _Sheet:
         )
 
     def sampled(self, trace: Trace) -> Image:
-        canvas, centres = self._dimmed.copy(), self._space.centres(trace.windows) * self._scale
-        drawing.draw_dots(canvas, centres, drawing.SAMPLED)
-        drawing.draw_dots(canvas, centres[trace.responses > 0], drawing.POSITIVE)
+        canvas = self._dimmed.copy()
+        drawing.draw_windows(canvas, trace, self._scale, opacity=1.0)
         return canvas
 
     def outlined(self, windows: Windows) -> Image:

@@ -82,7 +82,7 @@ def opencv_milliseconds(peer: "cv2.HOGDescriptor", image: np.ndarray) -> float:
 def take_turns(
     images: list[np.ndarray], contenders: list[Callable[..., Any]], rate: float = 10
 ) -> tuple[list[list[Any]], np.ndarray]:
-    """What each contender makes of each image and its `time`, and the milliseconds that it takes."""
+    """What each contender makes of each image and its `time`, and its milliseconds."""
     results: list[list[Any]] = [[] for _ in contenders]
     milliseconds = np.empty((len(contenders), len(images)))
     for start in range(0, len(images), TURN):

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from dataclasses import replace
 import numpy as np
+from networks import network, rectangles
 import pytest
 
 from active_sampling_ros import Pipeline
@@ -65,3 +67,14 @@ def test_any_frame_can_be_explained(shape):
     pipeline, image = Pipeline(), np.zeros(shape, np.uint8)
     sheet = explain(pipeline, image, pipeline.detect(image))
     assert sheet.dtype == np.uint8 and sheet.shape[2] == 3 and max(sheet.shape) < 2000
+
+
+def test_a_networks_pictures_show_each_label_and_where_it_looked(tmp_path):
+    image = rectangles([("red", (30, 60, 130, 200)), ("blue", (180, 90, 260, 200))])
+    pipeline = Pipeline(model=network(tmp_path / "best.onnx"), region=(0, 0, 0.5, 1))
+    found = pipeline.detect(image)
+    plain = annotate(image, found)
+    looked = (annotate(image, found, windows=True) != plain).any(axis=2)
+    assert looked[:, :320].mean() > 0.03 and not looked[:, 390:].any()
+    assert (annotate(image, replace(found, labels=found.labels[::-1])) != plain).any()
+    assert explain(pipeline, image, found).shape[1] > 3 * 640

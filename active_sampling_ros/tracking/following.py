@@ -60,7 +60,7 @@ class Following(NamedTuple):
     warning: float = 0.15  # seconds before MAX_AGE, from when a look is urgent
     urgency: float = 1.0  # what such a look is worth besides
 
-    score_trust: float = 1.0  # these three are a `Trust`
+    score_trust: float = 1.0  # these four are a `Trust`
     box_trust: float = 0.3
     miss_trust: float = 0.7
     rise_trust: float = 0.2

@@ -72,7 +72,7 @@ class ActiveViews(SlidingViews):
         view, affordable = self._choose(limit), self._search.affordable() - RUN_COST
         if view and view.blocks > affordable:
             # However tight the deadline, a frame gets one run, or nothing would ever be found.
-            least = 0 if self._price.spent else max(self._space.limits.least, SIDES[0] ** 2)
+            least = 0 if self._price.spent else max(self._space.limits.least, 4)
             view, self.held_back = self._choose(min(max(affordable, least), limit)), True
         return view.windows() if view else no_windows()
 
@@ -89,7 +89,10 @@ class ActiveViews(SlidingViews):
     def _choose(self, most: float) -> View | None:
         if self._demands is None or self._finder is None:
             return self._glance(int(most))
-        return self._finder.best(self._demands, self._price._replace(most=most))
+        view = self._finder.best(self._demands, self._price._replace(most=most))
+        if view or self._price.spent or self._search.is_default_budget:
+            return view
+        return self._space.whole(int(most))  # a budget that the user has set buys a run at least
 
     def _glance(self, most: int) -> View:
         """The first look at a still. If little would be left after it, it takes that too."""
@@ -97,13 +100,14 @@ class ActiveViews(SlidingViews):
         usual = space.whole(most, tuning.glance)
         if most < 2 * usual.blocks:
             return space.whole(most)
-        return max(usual, space.whole(int(tuning.glance_share * most)))
+        share = 0 if self._search.is_default_budget else tuning.glance_share
+        return max(usual, space.whole(int(share * most)))
 
     def _closer_looks(self) -> Demands:
         """Demands for what the glance found, and for smaller objects around those."""
         tuning, (boxes, scores, _) = self._tuning, self._search.objects()
-        doubts = 2 * np.sqrt(scores) * (1 - scores) + 0.1 * scores
+        doubts = 2 * np.sqrt(scores) * (1 - tuning.certainty * scores)
         found = demands_for(boxes, doubts, tuning.margin)
-        neighbours = demands_for(boxes, tuning.neighbour_value * scores, 0.5)
+        neighbours = demands_for(boxes, tuning.neighbour_value * scores, tuning.neighbourhood)
         neighbours[:, SIZE] *= tuning.neighbour_size
         return np.concatenate([found, neighbours])

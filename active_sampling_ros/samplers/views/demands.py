@@ -34,7 +34,7 @@ from active_sampling_ros.runtime.jit import inlined, kernel
 SIZE, CLARITY, WEIGHT = range(4, 7)
 Demands = NDArray[np.float64]
 
-SIDES = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50, 64)  # of views, in blocks
+SIDES = (3, 4, 5, 6, 7, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50, 64)  # of views, in blocks
 MOST_POSITIONS = 32  # that are tried along an axis
 FINEST_STEP = 8  # pixels between them
 _GAIN = 4  # the column after a box

@@ -1,9 +1,8 @@
 """Where objects may have appeared since the network last looked.
 
-A grid covers the region, once for each of a few sizes. Each cell is a demand, whose weight grows
-with time, and falls by as much as a view shows the cell clearly. It grows faster at the frame's
-sides, where the picture changes for no known reason, and in rows that objects of its size have
-been in: those of one kind and distance stand in one band.
+A grid covers the region, once for each of a few sizes. Each cell is a demand, whose clarity fades
+with time. It weighs more at the frame's sides, where the picture changes for no known reason, and
+in rows that objects of its size have been in: those of one kind and distance stand in one band.
 """
 
 from __future__ import annotations
@@ -37,8 +36,9 @@ class Newcomers:
         self._cells = np.zeros((len(self._sizes), ROWS, COLUMNS, WEIGHT + 1))
         for cells, size in zip(self._cells, self._sizes, strict=True):
             across, down = (xs[1] - xs[0] + size) / 2, (ys[1] - ys[0] + 1.5 * size) / 2
-            cells[..., : SIZE + 1] = np.dstack(
-                [x - across, y - down, x + across, y + down, 0 * x + size]
+            cells[..., SIZE] = size
+            cells[..., :SIZE] = np.dstack(
+                [x - across, y - down, x + across, y + down]
             )
         self._habits = np.zeros((len(self._sizes), ROWS))
         self._rates = np.multiply.outer(tuning.newcomer_values, np.ones((ROWS, COLUMNS)))
@@ -57,7 +57,7 @@ class Newcomers:
         self._habits *= math.exp(-elapsed / tuning.habit_seconds)
         _explain(known.boxes, known.scores, self._space.area, self._sizes, self._habits, change)
         step = min(elapsed / tuning.latency, 1 / tuning.least_frames)
-        gains = (float(tuning.habit_gain), float(tuning.change_gain), float(tuning.fading))
+        gains = (float(tuning.habit_gain), float(tuning.change_gain), float(tuning.change_fading))
         _grow(self._cells, self._rates, self._habits, change, step, *gains)
         return self._cells.reshape(-1, WEIGHT + 1)
 
@@ -96,11 +96,11 @@ def _grow(
     step: float,
     habit_gain: float,
     change_gain: float,
-    fading: float,
+    change_fading: float,
 ) -> None:
     for size, row, column in np.ndindex(rates.shape):
-        cell, changed = cells[size, row, column], change_gain * max(change[row, column] - 1, 0)
+        cell, changed = cells[size, row, column], max(change[row, column] - 1, 0)
         usual = rates[size, row, column] * (1 + habit_gain * habits[size, row])
         excess = max(cell[WEIGHT] - usual, 0) * math.exp(-step) * (1 - cell[CLARITY])
-        cell[WEIGHT] = usual + excess + step * rates[size, row, column] * changed
-        cell[CLARITY] *= math.exp(-step * (fading + changed * 0.25))
+        cell[WEIGHT] = usual + excess + step * rates[size, row, column] * change_gain * changed
+        cell[CLARITY] *= math.exp(-step * (1 + change_fading * changed))
