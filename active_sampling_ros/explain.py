@@ -10,8 +10,8 @@ import numpy as np
 from active_sampling_ros import drawing
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.geometry.pattern import ResponsePattern
-from active_sampling_ros.geometry.windows import Trace, Windows, WindowSpace
 from active_sampling_ros.geometry.views import BlockSpace
+from active_sampling_ros.geometry.windows import Trace, Windows, WindowSpace
 from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.results import Found
 from active_sampling_ros.samplers.active.posterior import peak_probability
@@ -35,7 +35,9 @@ def explain(pipeline: Pipeline, image: Image, found: Found) -> Image:
     everything = _full_scan(pipeline, image)
     if isinstance(trace.space, BlockSpace):
         sheet.add(f"Blocks seen: {found.windows} of {trace.space.size}", sheet.sampled(trace))
-        sheet.add(f"A full scan finds: {len(everything.boxes)}", sheet.detections(everything, False))
+        sheet.add(
+            f"A full scan finds: {len(everything.boxes)}", sheet.detections(everything, False)
+        )
         return sheet.assembled()
 
     scan = everything.trace
@@ -65,7 +67,9 @@ def explain(pipeline: Pipeline, image: Image, found: Found) -> Image:
 def _full_scan(pipeline: Pipeline, image: Image) -> Found:
     settings = pipeline.settings
     kept = ("min_height", "max_height", "region", "targets", "threshold", "threads")
-    scanner = Pipeline(pipeline.detector, sampler="sliding", **{x: getattr(settings, x) for x in kept})
+    scanner = Pipeline(
+        pipeline.detector, sampler="sliding", **{x: getattr(settings, x) for x in kept}
+    )
     return scanner.detect(image)
 
 

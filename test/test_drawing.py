@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from dataclasses import replace
 import numpy as np
-from networks import network, rectangles
 import pytest
+from networks import network, rectangles
 
 from active_sampling_ros import Pipeline
 from active_sampling_ros.demo.clip import read_clip

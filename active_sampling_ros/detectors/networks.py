@@ -32,6 +32,7 @@ from active_sampling_ros.runtime.ranking import top_k
 from active_sampling_ros.runtime.threads import Workers
 
 PADDING = 114  # the grey that YOLOs are trained with
+EDGE_GAP = 0.03  # of its side: the box of an object that the frame cuts may stop this far short
 MOST_BOXES = 4000  # the strongest of a run, which bounds the time that suppression takes
 BETWEEN_VIEWS = Trust(score=0.5, box=0.5, miss=1.0)
 
@@ -162,9 +163,12 @@ def _in_frame(
         x = int(min(max((left + right) / (2 * BLOCK), 0.0), across - 1.0))
         y = int(min(max((top + bottom) / (2 * BLOCK), 0.0), down - 1.0))
         responses[y, x] = max(responses[y, x], scores[row])
-        for edge in range(4):
-            position = placing[edge % 2] + found[row, edge] * placing[2 + edge % 2]
-            boxes[index, edge] = min(max(position, 0.0), frame[edge % 2])
+        for axis in range(2):
+            low = placing[axis] + found[row, axis] * placing[2 + axis]
+            high = placing[axis] + found[row, axis + 2] * placing[2 + axis]
+            gap = EDGE_GAP * (high - low)
+            boxes[index, axis] = min(low, frame[axis]) if low > gap else 0.0
+            boxes[index, axis + 2] = max(high, 0.0) if high < frame[axis] - gap else frame[axis]
     clarity, count = visibility(boxes, extents, 0.0), 0
     kept_scores, kept_classes = np.empty(len(rows)), np.empty(len(rows), np.int64)
     for index, row in enumerate(rows):

@@ -2,7 +2,10 @@ import os
 import subprocess
 import sys
 
+from pathlib import Path
+
 import pytest
+from networks import network
 
 STEP = """
 from active_sampling_ros.runtime.jit import inlined
@@ -22,6 +25,22 @@ active_sampling_ros.__path__.append(sys.argv[1])
 from active_sampling_ros.caller import call
 print(call(), sum(call.stats.cache_hits.values()))
 """
+WARM_NETWORK = """
+import sys
+from numba.core import event
+from networks import rectangles
+from active_sampling_ros import Pipeline
+
+pipeline = Pipeline(model=sys.argv[1], track=True)
+pipeline.warm_up()
+image = rectangles([("red", (30, 60, 60, 100)), ("blue", (180, 90, 260, 200))])
+with event.install_recorder("numba:compiler_lock") as loads:
+    for change in ({}, {"budget": 200, "targets": ["red"]}, {"region": (0, 0, 0.7, 1)}):
+        pipeline.update(**change)
+        for frame in (image, image, image[:, :, 1]):
+            pipeline.detect(frame)
+print(len(loads.buffer))
+"""
 WARM = """
 import sys
 from numba.core import event
@@ -39,6 +58,11 @@ for sampler in ("active", "sliding", "mspw", "paper"):
                 pipeline.detect(frame)
     print(sampler, len(loads.buffer))
 """
+
+
+def test_no_kernel_is_loaded_after_warming_a_network_up(tmp_path):
+    program = [sys.executable, "-c", WARM_NETWORK, network(tmp_path / "best.onnx", "yolox")]
+    assert subprocess.check_output(program, cwd=Path(__file__).parents[1]).split() == [b"0"]
 
 
 @pytest.mark.parametrize("detector", ["hog", "channels", "hos"])

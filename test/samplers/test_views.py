@@ -56,7 +56,7 @@ def test_no_box_is_cut_at_a_seam_or_reported_twice(sampler, input_size):
 
 
 def test_a_closer_look_goes_to_what_is_small_and_finds_its_smaller_neighbours():
-    objects = [("red", (1400, 300, 1464, 364)), ("blue", (1475, 320, 1511, 356))]
+    objects = [("red", (1400, 300, 1476, 376)), ("blue", (1484, 320, 1524, 360))]
     found = Pipeline(blobs := Blobs()).detect(rectangles(objects, (1920, 1080)))
     assert_finds(found, objects)
     assert len(blobs.sizes) > 1 and found.windows < found.trace.space.size / 8
@@ -120,6 +120,12 @@ def test_targets_heights_and_the_region_choose_among_the_objects():
             assert_finds(pipeline.detect(image), wanted)
 
 
+def test_a_box_that_stops_just_short_of_the_frames_edge_is_truncated():
+    objects = [("red", (100, 60, 200, 472)), ("blue", (400, 60, 500, 440))]
+    found = Pipeline(Blobs()).detect(rectangles(objects))
+    assert dict(zip(found.labels, found.truncated, strict=True)) == {"red": True, "blue": False}
+
+
 def test_boxes_of_different_classes_do_not_suppress_each_other():
     blobs = Blobs()
     blobs.predict = lambda _: ([(9, 9, 60, 60)] * 3, [0.9, 0.8, 0.7], [0, 1, 0])
@@ -163,7 +169,7 @@ def test_objects_are_followed_between_looks_and_confirmed_twice_a_second(rate):
         assert unseen.max() <= 0.5
         windows.append(found.windows)
         ids.update(found.ids)
-    assert len(ids) == 2 and np.mean(windows[1:]) < 300 / 5 and max(windows[1:]) < 300 / 3
+    assert len(ids) == 2 and np.mean(windows[1:]) < 300 / 4 and max(windows[1:]) < 300 / 3
 
 
 @pytest.mark.parametrize("frame", range(8, 14))

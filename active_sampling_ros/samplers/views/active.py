@@ -15,7 +15,6 @@ from active_sampling_ros.geometry.views import RUN_COST, BlockSpace, View
 from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace, no_windows
 from active_sampling_ros.samplers.base import Search
 from active_sampling_ros.samplers.views.demands import (
-    SIDES,
     SIZE,
     Demands,
     Price,

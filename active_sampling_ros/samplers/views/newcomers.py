@@ -37,9 +37,7 @@ class Newcomers:
         for cells, size in zip(self._cells, self._sizes, strict=True):
             across, down = (xs[1] - xs[0] + size) / 2, (ys[1] - ys[0] + 1.5 * size) / 2
             cells[..., SIZE] = size
-            cells[..., :SIZE] = np.dstack(
-                [x - across, y - down, x + across, y + down]
-            )
+            cells[..., :SIZE] = np.dstack([x - across, y - down, x + across, y + down])
         self._habits = np.zeros((len(self._sizes), ROWS))
         self._rates = np.multiply.outer(tuning.newcomer_values, np.ones((ROWS, COLUMNS)))
         self._rates[..., [0, -1]] *= tuning.edge_gain
