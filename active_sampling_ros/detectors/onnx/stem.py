@@ -35,10 +35,10 @@ def fold_focus(model: Any, picture: str) -> None:
         return
 
     numbered = np.arange(3 * _SIDE**2, dtype=np.float32).reshape(1, 3, _SIDE, _SIDE)
-    ends = ([helper.make_empty_tensor_value_info(x)] for x in (picture, convolution.input[0]))
-    part = helper.make_graph(stem, "stem", *ends, graph.initializer)
+    start, end = ([helper.make_empty_tensor_value_info(x)] for x in (picture, convolution.input[0]))
+    part = helper.make_graph(stem, "stem", start, end, graph.initializer)
     part = helper.make_model(part, opset_imports=model.opset_import)
-    (dealt,) = ReferenceEvaluator(part).run(None, {picture: numbered})
+    (dealt,) = np.asarray(ReferenceEvaluator(part).run(None, {picture: numbered}))
     sources = np.unravel_index(dealt[0, :, 0, 0].astype(int), numbered.shape[1:])
     expected = [numbered[0, c, y::2, x::2] for c, y, x in zip(*sources, strict=True)]
     if np.max(sources[1:]) > 1 or not np.array_equal(dealt[0], expected):
