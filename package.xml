@@ -7,6 +7,8 @@
   <maintainer email="maintainers@example.org">The active_sampling_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <buildtool_depend>python3-setuptools</buildtool_depend>
+
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>bond</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>

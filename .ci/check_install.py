@@ -44,7 +44,8 @@ cv2.imwrite('people.png', read_clip()[20])"
 
 def debian_packages() -> list[str]:
     """Each of package.xml's keys that is no ROS package is Debian's name too."""
-    keys = (key.text or "" for key in ElementTree.parse(ROOT / "package.xml").iter("exec_depend"))
+    package = ElementTree.parse(ROOT / "package.xml")
+    keys = [x.text or "" for kind in ("buildtool", "exec") for x in package.iter(f"{kind}_depend")]
     return [key for key in keys if key.startswith("python3-")]
 
 

@@ -116,8 +116,8 @@ def streaming(size=(640, 480), reliable=True, profile=False, **parameters):
 
 @section("The node")
 def cameras(_):
-    """The shipped clip, for 10 s, over Fast DDS with a `net.core.rmem_max` of 4 MB. The node has its
-    defaults. Ages run from publishing a frame to receiving its detections.
+    """The shipped clip, for 10 s, over Fast DDS with a `net.core.rmem_max` of 4 MB. The node has
+    its defaults. Ages run from publishing a frame to receiving its detections.
     """
     yield "Camera", "Answered", "Age: median, p95, ms", "Share of a core"
     for camera in CAMERAS:

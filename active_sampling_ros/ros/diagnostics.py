@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from statistics import median
 from time import monotonic
 
@@ -32,6 +33,9 @@ class Diagnostics:
     def report_active(self, camera: Camera, tally: Tally) -> None:
         if self._due():
             self._publish(*verdict(tally, camera.silence), camera.topic, figures(tally))
+
+    def close(self) -> None:
+        self._due_at = math.inf
 
     def _due(self) -> bool:
         if due := monotonic() >= self._due_at:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import logging
 import os
 import signal
 import sys
+from typing import Any
 
 from active_sampling_ros.errors import InputError, require_numba
 
@@ -51,15 +53,26 @@ def run(name: str, sampler: str) -> int:
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     try:
+        forward_logging(node)
         if not interruption.arrived and not node.autostart():
             return 1
         while not interruption.arrived:
-            executor.spin_once(timeout_sec=0.25)
+            executor.spin_once()  # the node's timer ends each wait; a timeout costs time per frame
         return 0
     finally:
         executor.shutdown(timeout_sec=0)  # a call may be waiting for a model
         node.destroy_node()
         rclpy.try_shutdown()
+
+
+def forward_logging(node: Any) -> None:
+    """Put what the detectors tell Python's logging into the node's own log, and so on /rosout."""
+
+    class Forwarder(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            node.get_logger().warning(record.getMessage())
+
+    logging.getLogger("active_sampling_ros").addHandler(Forwarder(logging.WARNING))
 
 
 class Interruption:

@@ -38,7 +38,7 @@ class DetectionNode(LifecycleNode):
         self._diagnostics = Diagnostics(self)
         # Simulated time may stand still or jump back, and the node must keep watch meanwhile.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self._timer = self.create_timer(WATCH_SECONDS, self._watch, clock=steady)
+        self.create_timer(WATCH_SECONDS, self._watch, clock=steady)
         self._bond = Bond(self, steady)
         self._choices = Parameters(self, sampler)
         self._take_over_services()
@@ -69,7 +69,7 @@ class DetectionNode(LifecycleNode):
         return self.on_cleanup(state)
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._timer.cancel()
+        self._diagnostics.close()
         return self.on_cleanup(state)
 
     def destroy_node(self) -> None:

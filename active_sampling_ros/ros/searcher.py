@@ -17,7 +17,7 @@ from active_sampling_ros.drawing import annotate
 from active_sampling_ros.errors import DetectorError, InputError
 from active_sampling_ros.media.encodings import Scaler
 from active_sampling_ros.pipeline import Pipeline
-from active_sampling_ros.ros.camera import OVERRIDABLE, Transport
+from active_sampling_ros.ros.camera import Transport
 from active_sampling_ros.ros.messages import (
     detections_message,
     image_message,
@@ -26,6 +26,7 @@ from active_sampling_ros.ros.messages import (
     seconds_since,
 )
 from active_sampling_ros.ros.parameters import Parameters, live_values
+from active_sampling_ros.ros.subscription import OVERRIDABLE
 from active_sampling_ros.ros.tally import Answer, Tally
 from active_sampling_ros.ros.worker import Worker
 from active_sampling_ros.runtime.threads import limit_library_threads

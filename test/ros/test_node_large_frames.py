@@ -4,21 +4,32 @@ import os
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.utilities import get_rmw_implementation_identifier
 from rig import LARGE_FRAMES, camera_process
+from samples import names_of, plain
 
-from active_sampling_ros.ros.dds import LEAST_BUFFER, OWN_SEGMENT
+from active_sampling_ros.ros.dds import OWN_SEGMENT
 
 pytestmark = pytest.mark.skipif(
     "fastrtps" not in get_rmw_implementation_identifier(), reason="this is about Fast DDS"
 )
-ROOMY = 2 * int(Path("/proc/sys/net/core/rmem_max").read_text()) >= LEAST_BUFFER
+ROOMY = int(Path("/proc/sys/net/core/rmem_max").read_text()) >= 2**22
 UBUNTUS_BUFFER = """
 from active_sampling_ros.ros import dds
 dds._widen = lambda receiver: receiver.setsockopt(1, 8, 212992)  # SOL_SOCKET, SO_RCVBUF
 """
+CHANGE_LATE = """
+import signal
+from active_sampling_ros.ros import dds
+dds._has_large_sender = lambda: True
+signal.signal(signal.SIGUSR1, lambda *_: setattr(dds, "_has_large_sender", lambda: False))
+"""
+not_on_humble = pytest.mark.skipif(
+    os.environ.get("ROS_DISTRO") == "humble", reason="there, the profile would reach the network"
+)
 
 
 def segments_of(node):
@@ -34,8 +45,9 @@ def test_an_unchanged_best_effort_camera_gets_through(start):
     node.wait_for_log("Listening")
     with camera_process(f"{node.namespace}/image_raw", 1280, 720, rate=15):
         node.wait_for(lambda: len(node.answers) >= 20, "answers", patience=60)
-        figures = node.status().figures
-    assert int(figures["lost_frames"]) <= 0.2 * int(figures["received_frames"])
+    numbers = [int(name) for name in names_of(node.answers)]
+    assert numbers == sorted(set(numbers))
+    assert np.median(np.diff(numbers)) == 1
     assert max(segments_of(node)) >= OWN_SEGMENT  # for the debug image
 
 
@@ -59,16 +71,31 @@ def test_lost_frames_are_reported_with_their_cure(rig, start):
         assert "sudo sysctl -w net.core.rmem_max=" in said
 
 
-@pytest.mark.skipif(
-    os.environ.get("ROS_DISTRO") == "humble", reason="there, the profile would reach the network"
-)
-@pytest.mark.parametrize(
-    "options", [{"prelude": UBUNTUS_BUFFER}, {"environment": LARGE_FRAMES}], ids=["small", "own"]
-)
-def test_a_small_buffer_or_the_users_settings_keep_a_cameras_shared_memory(start, options):
-    node = start(budget=50, **options)
+@not_on_humble
+def test_a_camera_that_loads_the_profile_keeps_its_shared_memory(start):
+    node = start(budget=50)
     node.wait_for_log("Listening")
     with camera_process(f"{node.namespace}/image_raw", 1920, 1080, 15, LARGE_FRAMES):
         node.wait_for(lambda: len(node.answers) >= 5, "answers", patience=60)
-        large = [size for size in segments_of(node) if size >= 32 * 2**20]
-    assert len(large) == 1 + ("environment" in options)
+    assert "over UDP" not in node.log
+
+
+@not_on_humble
+def test_a_users_own_profile_is_kept(start):
+    node = start(environment=LARGE_FRAMES)
+    node.connect(node.camera(), plain())
+    assert "over UDP" not in node.log
+    assert max(segments_of(node)) >= 32 * 2**20
+
+
+@pytest.mark.skipif(not ROOMY, reason="net.core.rmem_max is too small")
+def test_no_frame_is_lost_or_doubled_while_it_changes_route(rig, start):
+    node = start(prelude=CHANGE_LATE)
+    camera = node.connect(node.camera(), plain())
+    node.ask(camera, plain())
+    before, sent = int(node.status().figures["received_frames"]), 0
+    node.process.send_signal(signal.SIGUSR1)
+    while sent < 20:
+        node.ask(camera, plain())
+        before, sent = before + 1, sent + ("over UDP" in node.log)
+    assert int(node.status().figures["received_frames"]) == before
