@@ -12,7 +12,7 @@ from active_sampling_ros.cli.console import hide_secrets, output_reserved, repor
 from active_sampling_ros.cli.parser import Parser
 from active_sampling_ros.cli.signals import stopping_like_ctrl_c
 from active_sampling_ros.errors import InputError, require_numba
-from active_sampling_ros.runtime.addresses import silence_ffmpeg
+from active_sampling_ros.runtime.addresses import is_address, silence_ffmpeg
 from active_sampling_ros.runtime.threads import limit_library_threads
 
 # Each is the module of that name, with `add_arguments(parser)` and `run(arguments)`, which may
@@ -36,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     hide_secrets(argv)
-    silence_ffmpeg()
+    if any(map(is_address, argv)):
+        silence_ffmpeg()
     received: list[int] = []
     try:
         arguments = _parser(argv[0]).parse_args(argv)

@@ -16,7 +16,12 @@ import numpy as np
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.media.sources import Picture, Source
 from active_sampling_ros.media.video import as_shown, stated_count, stated_fps
-from active_sampling_ros.runtime.addresses import is_address, silence_ffmpeg, without_secrets
+from active_sampling_ros.runtime.addresses import (
+    for_ffmpeg,
+    is_address,
+    silence_ffmpeg,
+    without_secrets,
+)
 
 TIMEOUT = 10.0  # seconds without an answer or a frame
 CATCH_UP = 0.25  # seconds to pass over the old frames that FFmpeg kept while it opened the stream
@@ -77,8 +82,7 @@ class Stream(Source):
             silence_ffmpeg()
             wait = int(1000 * TIMEOUT)
             limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, wait, cv2.CAP_PROP_READ_TIMEOUT_MSEC, wait]
-            scheme, rest = address.split(":", 1)
-            capture = cv2.VideoCapture(f"{scheme.lower()}:{rest}", cv2.CAP_FFMPEG, limits)
+            capture = cv2.VideoCapture(for_ffmpeg(address), cv2.CAP_FFMPEG, limits)
             advice = "check the address, the user and the password, and that the camera is on"
         else:
             device = f"/dev/video{address}" if address.isdecimal() else address

@@ -2,10 +2,12 @@
 
 import os
 import re
+from urllib.parse import quote
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 # Cameras also take their password in the query, or in a path such as /user=a&password=b.
 _SECRET_TAIL = re.compile(r"\?|(pass|pwd|token|secret|key|auth)\w*=", re.IGNORECASE)
+_PASSWORD = re.compile(r"[^:/@\[]+:(?!\d+[/?#])(.*)@")  # what follows the colon is no port
 
 
 def is_address(text: str) -> bool:
@@ -19,6 +21,15 @@ def without_secrets(text: str) -> str:
     rest = text[scheme.end() :]
     tail = _SECRET_TAIL.search(rest)
     return text[: scheme.end()] + rest[rest.rfind("@") + 1 : tail.start() if tail else None]
+
+
+def for_ffmpeg(address: str) -> str:
+    """With its password escaped, or a / or # in that would make a host's name of the rest."""
+    scheme, rest = address.split("://", 1)
+    if password := _PASSWORD.match(rest):
+        escaped = quote(password[1], safe="%")
+        rest = rest[: password.start(1)] + escaped + rest[password.end(1) :]
+    return f"{scheme.lower()}://{rest}"
 
 
 def silence_ffmpeg() -> None:

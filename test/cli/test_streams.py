@@ -24,7 +24,7 @@ class Camera(BaseHTTPRequestHandler):
     """MJPEG behind a password. Frame n is grey level n."""
 
     def do_GET(self):
-        if self.headers["Authorization"] != f"Basic {base64.b64encode(b'me:hunter2').decode()}":
+        if self.headers["Authorization"] != f"Basic {base64.b64encode(b'me:#/@hunter2').decode()}":
             self.send_response(401)
             self.send_header("WWW-Authenticate", 'Basic realm="camera"')
             self.end_headers()
@@ -51,7 +51,7 @@ def camera():
     with ThreadingHTTPServer(("127.0.0.1", 0), Camera) as server:
         server.levels, server.stalls, server.closing = itertools.count(), False, threading.Event()
         server.shown = f"http://127.0.0.1:{server.server_port}/video"
-        server.address = server.shown.replace("//", "//me:hunter2@")
+        server.address = server.shown.replace("//", "//me:#/@hunter2@")
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.closing.set()

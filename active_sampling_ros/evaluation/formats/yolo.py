@@ -43,11 +43,9 @@ def read_yolo(files: list[Path], root: Path, collector: Collector, class_list: P
         near = list(dict.fromkeys(descriptions.lists_near(folder) + descriptions.lists_near(root)))
         lists = [class_list] if class_list else _nearest(near, root)
         has_keypoints = any(map(descriptions.states_keypoints, [*lists, *near]))
-        return (
-            (descriptions.agreed_classes(lists), lists[0], has_keypoints)
-            if lists
-            else (None, None, has_keypoints)
-        )
+        if not lists:
+            return None, None, has_keypoints
+        return descriptions.agreed_classes(lists), lists[0], has_keypoints
 
     lines = {file: list(_read_lines(file, collector, *described(file.parent))) for file in files}
     every_line = [line for each in lines.values() for line in each]
