@@ -13,6 +13,7 @@ from active_sampling_ros.geometry.camera import Depth, Floats
 THICKNESS = 0.2  # metres either side of a depth that are the same surface
 NOISE = 0.03  # and this share of the depth more
 REACH = 0.6  # how far an arm or a knee may be in front of the body, in metres
+FURTHEST = 1e4  # metres. Beyond it, as at the top of uint16, a sensor means "no reading".
 FEWEST = 5  # samples that make a surface
 OUTSIDE = 0.7  # the share of its votes that a surface loses if it goes on all around the box
 IMPLAUSIBLE = 0.4  # the share that it keeps if it would give the object an absurd size
@@ -32,7 +33,9 @@ def surface_depths(depth: Depth, box: Floats, by_size: float) -> tuple[float, fl
     `by_size` is the depth at which it would have its usual size, or NaN.
     """
     metres, is_in_frame = _samples(depth, box)
-    is_valid = is_in_frame & (metres > 0) & (metres < np.inf)
+    is_valid = (
+        is_in_frame & (metres > 0) & (metres < (FURTHEST if depth.dtype.kind == "f" else 65.53))
+    )
     order = np.flatnonzero(is_valid & _IS_INSIDE)
     if len(order) < FEWEST:
         return np.nan, np.nan

@@ -25,6 +25,8 @@ BOX_ERROR = 0.03  # of a box's edge, as a share of its longer side
 SIZE_ERROR, CUT_SIZE_ERROR = 0.1, 0.3  # as shares of the range
 MOST_GROUND_ERROR = 0.4  # likewise. Towards the horizon, the ground says nothing.
 
+POINT_SPACING = 0.05  # in metres: a costmap's usual cell
+MOST_POINTS = (64, 20)  # across and down an object
 SOURCES = ("depth", "ground", "size", "")
 
 
@@ -90,7 +92,7 @@ def locate(
         return Located.nowhere(len(boxes))
     is_person = np.array([label.casefold() in PEOPLE for label in labels])
     nothing = _Estimate(*np.full((2, len(boxes)), np.nan))
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         view = _View.of(boxes, lens, mount.down)
         cut_ends = _cut_ends(boxes, frame, view)
         if_whole = np.where(is_person, _by_height(view), np.nan)
@@ -102,6 +104,8 @@ def locate(
 
     estimates = np.array([by_depth, by_ground, by_size, nothing])
     is_usable = (estimates[:, 0] > 0) & (estimates[:, 0] < np.inf)
+    # Far outside its calibration, a lens's model gives rays that are none.
+    is_usable &= ((view.sides >= 0) & (view.sides + abs(view.centres[:, :2]) < 100)).all(axis=1)
     is_usable[-1] = True
     best = is_usable.argmax(axis=0)
     z, errors = estimates[best, :, range(len(boxes))].T
@@ -111,6 +115,17 @@ def locate(
     near_sides = np.where(is_usable[0], nearest, np.maximum(z - thickness / 2, z / 2))
     sources, sizes = [SOURCES[choice] for choice in best], np.column_stack([sides, thickness])
     return Located(view.centres * z[:, None], sources, sizes, errors, near_sides)
+
+
+def near_side_points(located: Located, mount: Mount) -> Floats:
+    """(M, 3): an upright sheet of points before each object, all of which must have positions."""
+    sheets, forward = [np.empty((0, 3))], mount.forward
+    for centre, size, z in zip(located.positions, located.sizes, located.near_sides, strict=True):
+        counts = (size[:2] / POINT_SPACING + 2).clip(3, MOST_POINTS).astype(int)
+        x, y = np.meshgrid(*(np.linspace(-0.5, 0.5, count) for count in counts))
+        offsets = np.column_stack([x.ravel(), y.ravel(), np.zeros(x.size)]) * size
+        sheets.append(centre * (z / centre[2]) + offsets - np.outer(offsets @ forward, forward))
+    return np.vstack(sheets)
 
 
 def _at_unit_depth(rays: Floats) -> Floats:

@@ -10,6 +10,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from active_sampling_ros.ros.camera import Camera
+from active_sampling_ros.ros.locator import Locator
 from active_sampling_ros.ros.tally import RECENT_SECONDS, Tally
 
 PERIOD_SECONDS = 0.95  # a little under, so that a timer's jitter never skips a turn
@@ -30,9 +31,12 @@ class Diagnostics:
         if self._due():
             self._publish(ERROR if self.fault else OK, self.fault or state, "none", {})
 
-    def report_active(self, camera: Camera, tally: Tally) -> None:
+    def report_active(self, camera: Camera, tally: Tally, locator: Locator) -> None:
         if self._due():
-            self._publish(*verdict(tally, camera.silence), camera.topic, figures(tally))
+            (level, text), (fault, values) = verdict(tally, camera.silence), locator.report()
+            if level == OK and fault:
+                level, text = WARN, f"Positions: {fault}"
+            self._publish(level, text, camera.topic, figures(tally) | values)
 
     def close(self) -> None:
         self._due_at = math.inf

@@ -126,7 +126,9 @@ class DetectionNode(LifecycleNode):
         else:
             self._bond.watch()
             self._camera.watch()
-            self._diagnostics.report_active(self._camera, self._searcher.tally)
+            tally, locator = self._searcher.tally, self._searcher.locator
+            locator.watch()
+            self._diagnostics.report_active(self._camera, tally, locator)
 
     def _report_fault(self, fault: str) -> None:
         self.get_logger().error(fault)

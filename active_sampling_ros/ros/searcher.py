@@ -1,4 +1,4 @@
-"""One frame's way through the node: message, array, search, boxes, message."""
+"""One frame's way through the node: message, array, search, boxes, message, positions."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from active_sampling_ros.errors import DetectorError, InputError
 from active_sampling_ros.media.encodings import Scaler
 from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.ros.camera import Transport
+from active_sampling_ros.ros.locator import Locator, Sighting
 from active_sampling_ros.ros.messages import (
     detections_message,
     image_message,
@@ -86,12 +87,14 @@ class Searcher:
                 (CompressedImage, "~/debug_image/compressed", jpeg_message),
             )
         }
+        self.locator = Locator(node, overrides)
         self.tally = Tally(node.get_logger())
         self._activation: Activation | None = None
         self._worker = Worker(self._handle, lambda: parameters.options["max_rate"])
 
     def start(self, transport: Transport) -> Tally:
         self.tally = Tally(self._node.get_logger())
+        self.locator.start()
         self._activation = Activation(transport, self.tally)
         return self.tally
 
@@ -105,10 +108,12 @@ class Searcher:
             with self._activation.publishing:
                 self._activation.over = True
         self._activation = None
+        self.locator.stop()
         self._worker.offer(None)
 
     def close(self) -> None:
         self._worker.close()
+        self.locator.close()
         for publisher in (self._detections, *self._debug_images):
             self._node.destroy_publisher(publisher)
 
@@ -159,6 +164,11 @@ class Searcher:
             watched = [x for x in self._debug_images if x.get_subscription_count()]
         effort = (found.windows, found.budget, found.cut_short, self._applied.deadline_ms / 1000)
         activation.tally.count_answered(Answer(searched, monotonic() - arrival.at, age, *effort))
+
+        sighting = Sighting(header, arrival.at, image.shape[1::-1], found, self._applied)
+        with activation.publishing:
+            if not activation.over:
+                self.locator.offer(sighting)
 
         if watched:
             drawn = annotate(image, found, windows=True, ids=self._applied.track)
