@@ -12,39 +12,36 @@ from sensor_msgs.msg import CameraInfo, Image
 
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.geometry.camera import Depth, Lens, checked_depth
-from active_sampling_ros.ros.camera import DEPTH, TOPIC, SubscriptionEventCallbacks
+from active_sampling_ros.ros.camera import TOPIC
+from active_sampling_ros.ros.subscription import FrameSubscription, SubscriptionEventCallbacks
 
 INFO_TOPIC, DEPTH_TOPIC = "camera_info", "depth"
 DEPTH_TYPES = {"16UC1": "u2", "MONO16": "u2", "32FC1": "f4"}  # REP 118
 PINHOLES, FISHEYES = ("plumb_bob", "rational_polynomial", ""), ("equidistant", "fisheye")
 
 
-class Feed:
-    """A subscription that takes whatever its publishers offer: best effort, reliable or latched."""
+class InfoSubscription:
+    """Takes the calibration however it is offered: best effort, reliable, or latched."""
 
-    def __init__(self, node: Node, kind: Any, name: str, deliver: Callable[[Any], None]) -> None:
-        self._node, self._kind, self._name, self._deliver = node, kind, name, deliver
-        self.topic = node.resolve_topic_name(name)
-        self.has_publisher = False
+    def __init__(self, node: Node, deliver: Callable[[CameraInfo], None]) -> None:
+        self._node, self._deliver, self._name = node, deliver, _info_topic(node)
+        self.topic = node.resolve_topic_name(self._name)
         self._subscribe(self._wanted())
 
-    def watch(self) -> None:
+    def publishers(self) -> list[Any]:
+        return self._node.get_publishers_info_by_topic(self._name)
+
+    def follow(self) -> None:
         if (wanted := self._wanted()) != self._policies:
             self.close()
             self._subscribe(wanted)
 
     def close(self) -> None:
         self._node.destroy_subscription(self._subscription)
-
-    @property
-    def silence(self) -> str:
-        """What to say while no message has come."""
-        cause = "nothing has arrived on it" if self.has_publisher else "it has no publisher"
-        return f"{self.topic} is missing: {cause}"
+        del self._subscription  # its callback refers back here
 
     def _wanted(self) -> dict[str, Any]:
-        offers = [x.qos_profile for x in self._node.get_publishers_info_by_topic(self._name)]
-        self.has_publisher = bool(offers)
+        offers = [publisher.qos_profile for publisher in self.publishers()]
         policies: dict[str, Any] = {}
         if any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers):
             policies["reliability"] = ReliabilityPolicy.BEST_EFFORT
@@ -55,15 +52,25 @@ class Feed:
     def _subscribe(self, policies: dict[str, Any]) -> None:
         self._policies = policies
         self._subscription = self._node.create_subscription(
-            self._kind,
+            CameraInfo,
             self._name,
             self._deliver,
-            QoSProfile(depth=DEPTH, **policies),
+            QoSProfile(depth=1, **policies),
+            # The default ones warn of a mismatch that `follow` will mend.
             event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
         )
 
 
-def info_topic(node: Node) -> str:
+Feed = InfoSubscription | FrameSubscription
+
+
+def silence_of(feed: Feed) -> str:
+    """What to say while no message comes."""
+    cause = "nothing arrives on it" if feed.publishers() else "it has no publisher"
+    return f"{feed.topic} is missing: {cause}"
+
+
+def _info_topic(node: Node) -> str:
     """Beside the image topic, as image_transport has it, unless the user has remapped it."""
     if node.resolve_topic_name(INFO_TOPIC) != node.resolve_topic_name(INFO_TOPIC, only_expand=True):
         return INFO_TOPIC

@@ -20,6 +20,7 @@ from active_sampling_ros.geometry.locating import SOURCES, locate
 from active_sampling_ros.results import Found
 from active_sampling_ros.ros import feeds, messages_3d
 from active_sampling_ros.ros.messages import nanoseconds_of
+from active_sampling_ros.ros.subscription import FrameSubscription
 from active_sampling_ros.settings import Settings
 
 # All in seconds.
@@ -66,8 +67,8 @@ class Locator:
 
     def start(self) -> None:
         node = self._node
-        self._feeds.append(feeds.Feed(node, CameraInfo, feeds.info_topic(node), self._take_info))
-        self._feeds.append(feeds.Feed(node, Image, feeds.DEPTH_TOPIC, self._take_depth))
+        self._feeds.append(feeds.InfoSubscription(node, self._take_info))
+        self._feeds.append(FrameSubscription(node, Image, feeds.DEPTH_TOPIC, self._take_depth))
 
     def stop(self) -> None:
         with self._lock:
@@ -87,7 +88,7 @@ class Locator:
     def watch(self) -> None:
         """Follow the graph, and give up on late depth. Call it a few times a second."""
         for feed in self._feeds:
-            feed.watch()
+            feed.follow()
         with self._lock:
             self._publish_ready()
 
@@ -95,12 +96,12 @@ class Locator:
         """What keeps a subscriber from its positions, if anything, and the diagnostic values."""
         info, depth = self._feeds
         values = {
-            "camera_info": self._info_state or info.silence,
-            "depth": self._depth_state or depth.silence,
+            "camera_info": self._info_state or feeds.silence_of(info),
+            "depth": self._depth_state or feeds.silence_of(depth),
             "position_source": self._sources,
         }
         # Many cameras have no depth, so that is no fault unless somebody publishes it.
-        faults = [values["camera_info"], values["depth"] if depth.has_publisher else OK]
+        faults = [values["camera_info"], values["depth"] if depth.publishers() else OK]
         faults = [fault for fault in (*faults, self._unplaced) if fault != OK]
         return faults[0] if faults and self._watched() else "", values
 
@@ -129,8 +130,8 @@ class Locator:
         while self._waiting:
             sighting, patient_until = self._waiting[0]
             skews = self._skews(sighting)
-            is_due = self._feeds[1].has_publisher and self._expects_depth
-            if is_due and not any(skew > -SAME_MOMENT for skew, _ in skews):
+            is_awaited = self._expects_depth and all(skew < -SAME_MOMENT for skew, _ in skews)
+            if is_awaited and self._node.count_publishers(self._feeds[1].topic):
                 if monotonic() < patient_until:
                     return
                 self._expects_depth = False
