@@ -3,6 +3,9 @@
   For cameras under Fast DDS. Its shared memory is 512 KB by default, less than one 640x480 colour
   frame. Best effort never resends the part that was overwritten, and reliable does so late.
 
+  The node gets round that by itself, unless the kernel's buffers are small or you have DDS settings
+  of your own. This is for those cases.
+
   The memory belongs to the sender, so it is the CAMERA's process that must load this file:
 
     export FASTRTPS_DEFAULT_PROFILES_FILE=/path/to/fastdds_large_frames.xml   # Humble, Jazzy

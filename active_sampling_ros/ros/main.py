@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import logging
 import os
 import signal
@@ -63,6 +64,7 @@ def run(name: str, sampler: str) -> int:
         executor.shutdown(timeout_sec=0)  # a call may be waiting for a model
         node.destroy_node()
         rclpy.try_shutdown()
+        gc.unfreeze()  # DDS removes its shared memory only once the node has been collected
 
 
 def forward_logging(node: Any) -> None:

@@ -1,6 +1,7 @@
 """Frames that are larger than Fast DDS's default shared memory, from cameras that keep it."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -33,10 +34,10 @@ not_on_humble = pytest.mark.skipif(
 
 
 def segments_of(node):
-    """The sizes of the shared memory that the node has mapped."""
-    mapped = Path(f"/proc/{node.process.pid}/maps").read_text().splitlines()
-    spans = [line.split()[0].split("-") for line in mapped if "/dev/shm/fast" in line]
-    return [int(end, 16) - int(begin, 16) for begin, end in spans]
+    """The files of shared memory that the node has mapped, with their sizes."""
+    mapped = Path(f"/proc/{node.process.pid}/maps").read_text()
+    files = map(Path, re.findall(r"/dev/shm/fast\w+$", mapped, re.MULTILINE))
+    return {file: file.stat().st_size for file in files if file.exists()}
 
 
 @pytest.mark.skipif(not ROOMY, reason="net.core.rmem_max is too small")
@@ -48,7 +49,9 @@ def test_an_unchanged_best_effort_camera_gets_through(start):
     numbers = [int(name) for name in names_of(node.answers)]
     assert numbers == sorted(set(numbers))
     assert np.median(np.diff(numbers)) == 1
-    assert max(segments_of(node)) >= OWN_SEGMENT  # for the debug image
+    own = [file for file, size in segments_of(node).items() if size >= OWN_SEGMENT]
+    assert node.stop() == 0
+    assert any(not file.exists() for file in own), "it had room for the debug image, and gave it back"
 
 
 def test_lost_frames_are_reported_with_their_cure(rig, start):
@@ -85,7 +88,7 @@ def test_a_users_own_profile_is_kept(start):
     node = start(environment=LARGE_FRAMES)
     node.connect(node.camera(), plain())
     assert "over UDP" not in node.log
-    assert max(segments_of(node)) >= 32 * 2**20
+    assert max(segments_of(node).values()) >= 32 * 2**20
 
 
 @pytest.mark.skipif(not ROOMY, reason="net.core.rmem_max is too small")

@@ -12,6 +12,7 @@ from active_sampling_ros import Pipeline
 HOG, CARS = (
     str(files("active_sampling_ros") / "models" / x) for x in ("hog_people.npz", "hos_cars.npz")
 )
+SCENE = [("red", (40, 60, 140, 200)), ("blue", (300, 100, 420, 260))]
 # numba takes this lock to compile a kernel, and to load one from its cache.
 TELL_OF_COMPILING = """
 import threading
@@ -74,6 +75,25 @@ def test_a_model_that_lacks_the_targets_is_refused(node, camera, people):
     assert_runs(node, camera, people, "channels")
     assert node.set(model=CARS, targets="car").successful
     assert node.get("detector") == "hos"
+
+
+def test_a_network_labels_each_box_and_takes_targets(node, camera, tmp_path):
+    networks = pytest.importorskip("networks", reason="it needs the networks extra")
+    networks.network(tmp_path / "best.onnx", "v8")
+    scene = image(networks.rectangles(SCENE))
+    assert node.set(model=str(tmp_path / "best.onnx")).successful
+    assert node.get("detector") == "onnx"
+    for targets, labels in [
+        ("", {"red", "blue"}),
+        (["blue"], {"blue"}),
+        ("red, blue", {"red", "blue"}),
+        ("red", {"red"}),
+        ([], {"red", "blue"}),
+    ]:
+        assert node.set(targets=targets).successful
+        found = node.ask(camera, scene).detections
+        assert {x.results[0].hypothesis.class_id for x in found} == labels
+    assert "mspw" in node.set(sampler="mspw").reason
 
 
 @pytest.mark.parametrize("detector", ["channels", "hog", "hos"])
