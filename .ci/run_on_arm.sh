@@ -23,9 +23,16 @@ fi
 # The detectors are found through the package's entry points.
 python3 setup.py --quiet egg_info --egg-base "$folder/site"
 
-# These start no other process, which the emulator could not follow.
-kernels=(test/runtime/test_simd.py test/detectors/test_{channels,hog,hos}.py test/samplers)
+# Python takes this script for itself, so the processes that a test starts are emulated too.
+cat >"$folder/python" <<'END'
+#!/bin/sh
+system=$(dirname "$0")/system
+PYTHONHOME=$system/usr exec qemu-aarch64-static -cpu cortex-a72 -L "$system" -0 "$0" \
+    "$system/usr/bin/python3.11" "$@"
+END
+chmod +x "$folder/python"
+
+kernels=(test/runtime/test_{ranking,simd}.py test/detectors/test_{channels,hog,hos}.py test/samplers/test_samplers.py)
 export NUMBA_CACHE_DIR=$folder/kernels PYTHONPYCACHEPREFIX=$folder/bytecode
-export PYTHONPATH=$PWD:$folder/site PYTHONHOME=$folder/system/usr OPENBLAS_NUM_THREADS=1
-exec qemu-aarch64-static -cpu cortex-a72 -L "$folder/system" "$folder/system/usr/bin/python3.11" \
-    -m pytest -p no:cacheprovider "${@:-${kernels[@]}}"
+export PYTHONPATH=$PWD:$folder/site OPENBLAS_NUM_THREADS=1
+exec "$folder/python" -m pytest -p no:cacheprovider "${@:-${kernels[@]}}"

@@ -147,7 +147,8 @@ def sizes(_):
 @section("The node, over time and under abuse")
 def soak(_):
     """No DDS profile is loaded. Overload is 1080p with `track` off, offered twice as fast as it is
-    searched. A cycle is deactivate, clean up, configure and activate, with frames coming.
+    searched. The camera, DDS and the search then want more than two cores, and the oldest results
+    are those whose search waited for one. A cycle is deactivate, clean up, configure and activate.
     """
     yield "What", "Measured"
     yield from steady(float(os.environ.get("SOAK_SECONDS", 600)))

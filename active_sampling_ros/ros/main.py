@@ -54,7 +54,7 @@ def run(name: str, sampler: str) -> int:
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     try:
-        forward_logging(node)
+        forward_logging(node.get_logger())
         if not interruption.arrived and not node.autostart():
             return 1
         while not interruption.arrived:
@@ -67,12 +67,12 @@ def run(name: str, sampler: str) -> int:
         gc.unfreeze()  # DDS removes its shared memory only once the node has been collected
 
 
-def forward_logging(node: Any) -> None:
+def forward_logging(logger: Any) -> None:
     """Put what the detectors tell Python's logging into the node's own log, and so on /rosout."""
 
     class Forwarder(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            node.get_logger().warning(record.getMessage())
+            logger.warning(record.getMessage())
 
     logging.getLogger("active_sampling_ros").addHandler(Forwarder(logging.WARNING))
 

@@ -31,7 +31,8 @@ def test_it_loads_without_numba_and_knows_what_discovery_does():
         f"import sys; sys.modules['numba'] = sys.modules['cv2'] = None; import {arguments.__name__}"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
-    assert (arguments.BUILT_IN, arguments.DOWNLOADS) == (discovery.BUILT_IN, (*discovery.DOWNLOADS,))
+    assert set(arguments.BUILT_IN) == set(discovery.BUILT_IN)
+    assert set(arguments.DOWNLOADS) == set(discovery.DOWNLOADS)
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,18 @@ CASES = {
             ("threshold", "0.4"),
         ),
     ),
+    "a network": Case(
+        "active_sampling.launch.py",
+        [{"model": "yolox-nano", "targets": "person,dog", "active_sampling_autostart": "false"}],
+        "",
+        "",
+        {
+            "/active_sampling": (
+                "",
+                {"model": "yolox-nano", "targets": "person,dog", "autostart": False},
+            )
+        },
+    ),
     "demo": Case(
         "demo.launch.py",
         [{"namespace": "show", "image_topic": "clip", "budget": "2000"}],

@@ -51,7 +51,7 @@ def test_an_unchanged_best_effort_camera_gets_through(start):
     assert np.median(np.diff(numbers)) == 1
     own = [file for file, size in segments_of(node).items() if size >= OWN_SEGMENT]
     assert node.stop() == 0
-    assert any(not file.exists() for file in own), "it had room for the debug image, and gave it back"
+    assert any(not file.exists() for file in own), "its room for images is given back"
 
 
 def test_lost_frames_are_reported_with_their_cure(rig, start):
