@@ -7,14 +7,12 @@ from unittest.mock import patch
 
 import motmetrics
 import numpy as np
-from common import decoded, labelled, section
+from common import FRAME_RATES, decoded, labelled, section
 
 from active_sampling_ros import Pipeline
 from active_sampling_ros.evaluation.matching import IGNORED, match, matching_rule
 from active_sampling_ros.settings import Settings
 from active_sampling_ros.tracking import Tracker
-
-RATES = {"stadtmitte": 25, "sunnyday": 14, "pets": 7, "rundle": 30}
 
 
 class Tracked(NamedTuple):
@@ -86,7 +84,9 @@ def idf1_and_switches(truth, rule, results):
         people = np.array([numbers.setdefault(track, len(numbers)) for track in item.tracks])
         distances[np.isinf(distances)] = np.nan
         accumulator.update(people[~item.ignore], ids[counted], distances)
-    return motmetrics.metrics.create().compute(accumulator, ["idf1", "num_switches"]).iloc[0]
+    return (
+        motmetrics.metrics.create().compute(accumulator, metrics=["idf1", "num_switches"]).iloc[0]
+    )
 
 
 @section("Identities")
@@ -97,10 +97,10 @@ def identities(inputs):
     """
     yield "Detector", "Tracker", "IDF1, switches", "On every third frame", "ms a frame"
     figures, seconds, frames = defaultdict(list), defaultdict(float), 0
-    for video, rate in RATES.items():
-        labels = labelled(inputs.data / "video" / video)
+    for video, rate in FRAME_RATES.items():
+        labels = labelled(inputs.data / video)
         truth, rule, every_image = list(labels), matching_rule(labels), decoded(labels)
-        default = {"min_height": 50} if video == "pets" else {}
+        default = {"min_height": 50} if video == "video/pets" else {}
         for step in (1, 3):
             images = every_image[::step]
             frames += len(images)
@@ -114,6 +114,6 @@ def identities(inputs):
                     figures[name, tracker].append(idf1_and_switches(truth[::step], rule, results))
                     seconds[name, tracker] += taken
     for key, rows in figures.items():
-        by_step = np.reshape(rows, (len(RATES), 2, 2)).sum(axis=0)
-        cells = (f"{idf1 / len(RATES):.3f}, {switches:.0f}" for idf1, switches in by_step)
+        by_step = np.reshape(rows, (len(FRAME_RATES), 2, 2)).sum(axis=0)
+        cells = (f"{idf1 / len(FRAME_RATES):.3f}, {switches:.0f}" for idf1, switches in by_step)
         yield *key, *cells, f"{1000 * seconds[key] / frames:.2f}"
