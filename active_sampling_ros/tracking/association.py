@@ -19,12 +19,15 @@ from active_sampling_ros.tracking.tracks import (
 )
 
 # Evidence is the log of the odds that a box is a track's, against its being a new object.
-EXACT_FIT = 8.0  # for a box just where a track is known to be
-TRUSTED = 4.0  # more for a trusted track, and half as much again if the box is sure too
-TAILS = 6.0  # the degrees of freedom of Student's t: boxes are now and then far off
-ALIKE = 0.35  # the distance between appearances that speaks neither for nor against
+EXACT_FIT = 6.5  # for a sure box just where a track is known to be
+TRUSTED = 4.0  # more for a trusted track
+BOTH_STRONG = 5.0  # and more if both have high scores, so that a weak double takes nothing over
+VAGUENESS = 0.35  # less, for each factor of e in the variances
+TAILS = 4.0  # the degrees of freedom of Student's t: boxes are now and then far off
+ALIKE = 0.3  # the distance between appearances that speaks neither for nor against
 LOOKS = 10.0  # the evidence in a unit of that distance
 MOST_UNLIKE = 6.0  # the most that it can take away: somebody may be half hidden, or turn round
+ON_TRIAL = 0.25  # a track with less trust than this ends when another takes its box
 LEAST_BID = 0.01
 
 Indices = NDArray[np.int64]
@@ -32,22 +35,23 @@ Floats = NDArray[np.float64]
 
 
 @inlined
-def _fit(track: Track, box: Box, frame: tuple[float, float]) -> float:
+def _fit(track: Track, box: Box, score: float, frame: tuple[float, float]) -> float:
     """The log likelihood of a box: 0 at best, and less the vaguer the track."""
     shape, errors = shape_of(box), innovation(track, box, frame)
     squares, vagueness = 0.0, 1.0
     for axis in range(4):
-        noise = box_variance(shape, axis)
-        squares += errors[axis] ** 2 / (track.variance[axis] + noise)
-        vagueness *= 1 + track.variance[axis] / noise
-    return -(TAILS + 4) / 2 * np.log1p(squares / TAILS) - np.log(vagueness) / 2
+        variance = track.variance[axis] + box_variance(shape, score, axis)
+        squares += errors[axis] ** 2 / variance
+        vagueness *= variance / box_variance(shape, 1.0, axis)
+    return -(TAILS + 4) / 2 * np.log1p(squares / TAILS) - VAGUENESS * np.log(vagueness)
 
 
 @inlined
 def _evidence(
     track: Track, box: Box, score: float, appearance: Appearance, frame: tuple[float, float]
 ) -> float:
-    evidence = EXACT_FIT + _fit(track, box, frame) + TRUSTED * track.trust * (1 + score / 2)
+    evidence = EXACT_FIT + _fit(track, box, score, frame)
+    evidence += TRUSTED * track.trust + BOTH_STRONG * track.score * score
     if track.appearance_weight and evidence + LOOKS * ALIKE > 0:
         evidence -= min(LOOKS * (distance(track.appearance, appearance) - ALIKE), MOST_UNLIKE)
     return evidence
@@ -62,8 +66,11 @@ def associate(
     appearances: Appearance,
     frame: tuple[float, float],
     by_x: Indices,
-) -> Indices:
-    """For each box, its track or -1. `by_x` sorts the boxes by their centres' x."""
+) -> tuple[Indices, NDArray[np.bool_]]:
+    """For each box its track or -1, and for each track whether it goes on unseen.
+
+    `by_x` sorts the boxes by their centres' x.
+    """
     centres = np.empty(len(boxes))
     for rank in range(len(boxes)):
         centres[rank] = shape_of(box_at(boxes, by_x[rank]))[X]
@@ -82,7 +89,14 @@ def associate(
                     rows.append(row)
                     gains.append(gain)
         starts[index + 1] = len(rows)
-    return auction(starts, np.array(rows), np.array(gains), len(boxes))
+    owners = auction(starts, np.array(rows), np.array(gains), len(boxes))
+    is_hidden = np.empty(len(tracks), np.bool_)
+    for index in range(len(tracks)):
+        is_hidden[index] = tracks[index].trust >= ON_TRIAL or starts[index] == starts[index + 1]
+    for owner in owners:
+        if owner >= 0:
+            is_hidden[owner] = False
+    return owners, is_hidden
 
 
 @kernel

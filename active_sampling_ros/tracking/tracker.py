@@ -82,12 +82,12 @@ class Tracker:
         boxes, scores = np.array(objects.boxes, float, order="C"), np.array(objects.scores, float)
         classes, looks = objects.classes.astype(np.int64), appearances(with_channels(image), boxes)
         by_x = (boxes[:, 0] + boxes[:, 2]).argsort()
-        owners = associate(tracks, boxes, scores, classes, looks, self._size, by_x)
+        seen = (boxes, scores, classes, looks)
+        matches = associate(tracks, *seen, self._size, by_x)
         is_cut = cut_edges(boxes, *image.shape[1::-1])
         tracks, identities, self._next_identity = _update(
-            tracks, owners, boxes, scores, classes, looks, is_cut,
-            self._size, self._elapsed, self._next_identity,
-        )  # fmt: skip
+            tracks, *matches, *seen, is_cut, self._size, self._elapsed, self._next_identity
+        )
         self._scene = Scene(thumbnail, tracks, time)
         if not steady:
             return objects, identities
@@ -140,6 +140,7 @@ def _foreground(tracks: Tracks, frame: tuple[float, float]) -> Boxes:
 def _update(
     tracks: Tracks,
     owners: Indices,
+    is_hidden: NDArray[np.bool_],
     boxes: Boxes,
     scores: Floats,
     classes: Indices,
@@ -151,7 +152,7 @@ def _update(
 ) -> tuple[Tracks, Indices, int]:
     """Steady `boxes` and `scores` in place. The new tracks are the boxes', then the unseen ones."""
     after = np.zeros(len(boxes) + len(tracks), TRACK)
-    identities, is_seen = np.empty(len(boxes), np.int64), np.zeros(len(tracks), np.bool_)
+    identities = np.empty(len(boxes), np.int64)
     for row in range(len(boxes)):
         track, owner = after[row], owners[row]
         if owner < 0:
@@ -159,14 +160,14 @@ def _update(
             track.identity, track.category = next_identity, classes[row]
             next_identity += 1
         else:
-            after[row], is_seen[owner] = tracks[owner], True
-            correct(track, box_at(boxes, row), frame)
+            after[row] = tracks[owner]
+            correct(track, box_at(boxes, row), scores[row], frame)
             smooth(track, boxes, row, is_cut[row])
         remember(track, scores[row], looks[row], seconds)
         identities[row], scores[row] = track.identity, min(track.score, MOST_RISE * scores[row])
     count = len(boxes)
     for index in range(len(tracks)):
-        if not is_seen[index]:
+        if is_hidden[index]:
             after[count] = tracks[index]
             count += 1
     return after[:count], identities, next_identity

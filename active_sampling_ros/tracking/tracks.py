@@ -15,11 +15,12 @@ from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.tracking.appearance import LENGTH, Appearance
 
 MAX_AGE = 3.0  # seconds for which the surest object keeps its identity unseen
-MEMORY = 0.8  # seconds in which an object's past scores and looks fade to 1/e
+MEMORY = 1.0  # seconds in which an object's past scores and looks fade to 1/e
 CONFIRMATION = 0.5  # seconds of sure sightings that make a track trusted
 SPEED = 0.7  # the deviation of a new object's, in sizes a second: 1.2 m/s for a person
-AGILITY = 0.3  # the deviation by which that speed changes in a second
-ERRORS = (0.05, 0.07, 0.14, 0.07)  # of a box's x, y, width and height, in its longer side
+AGILITY = 0.2  # the deviation by which that speed changes in a second
+ERRORS = (0.04, 0.055, 0.12, 0.055)  # of a sure box's x, y, width and height, in its longer side
+WEAKNESS = 3.5  # how many times their variance is added as the score falls to 0
 PARALLAX = 0.25  # the share of the background's shift by which an object's may differ
 SWERVE = 3.0  # a box further than this many deviations from its track has changed course
 MOST_SMOOTHING = 0.05  # how far smoothing may move a box, in its longer side
@@ -68,8 +69,8 @@ def size_of(shape: Any) -> float:
 
 
 @inlined
-def box_variance(shape: Shape, axis: int) -> float:
-    return (ERRORS[axis] * size_of(shape)) ** 2
+def box_variance(shape: Shape, score: float, axis: int) -> float:
+    return (ERRORS[axis] * size_of(shape)) ** 2 * (1 + WEAKNESS * (1 - score))
 
 
 @inlined
@@ -132,17 +133,17 @@ def begin(track: Track, box: Box, score: float) -> None:
     shape = shape_of(box)
     for axis in range(4):
         track.mean[axis] = shape[axis]
-        track.variance[axis] = box_variance(shape, axis)
+        track.variance[axis] = box_variance(shape, score, axis)
         track.speed_variance[axis] = (SPEED * _mobility(shape, axis)) ** 2
     track.score = score
 
 
 @inlined
-def correct(track: Track, box: Box, frame: tuple[float, float]) -> None:
+def correct(track: Track, box: Box, score: float, frame: tuple[float, float]) -> None:
     """The Kalman update."""
     shape, errors = shape_of(box), innovation(track, box, frame)
     for axis in range(4):
-        error, noise = errors[axis], box_variance(shape, axis)
+        error, noise = errors[axis], box_variance(shape, score, axis)
         variance = max(track.variance[axis], (error / SWERVE) ** 2 - noise)
         kept, gain = noise / (variance + noise), track.covariance[axis] / (variance + noise)
         track.mean[axis] = shape[axis] - kept * error

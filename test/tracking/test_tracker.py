@@ -62,6 +62,14 @@ def test_classes_never_share_an_identity():
     assert camera.see(person(100), classes=3)[1][0] not in first
 
 
+def test_a_double_box_does_not_take_an_identity_over():
+    camera, identities = Camera(30), set()
+    for frame in range(30):
+        boxes = [person(300 + 20 * (frame >= 22)), person(320)][: 1 + (20 <= frame < 22)]
+        identities.add(camera.see(boxes, [0.9, 0.3][: len(boxes)])[1][0])
+    assert len(identities) == 1
+
+
 def test_two_who_meet_and_turn_back_are_told_apart_by_their_colours():
     camera, identities = Camera(), set()
     for gap in (*range(80, 0, -8), *range(0, 80, 8)):
