@@ -17,6 +17,7 @@ from active_sampling_ros.geometry.boxes import cut_edges
 from active_sampling_ros.geometry.camera import Depth, Lens, Mount, checked_depth
 from active_sampling_ros.geometry.images import Image, checked_image
 from active_sampling_ros.geometry.locating import locate
+from active_sampling_ros.geometry.maps import texture
 from active_sampling_ros.geometry.objects import Objects
 from active_sampling_ros.geometry.views import BlockSpace, View, check_count
 from active_sampling_ros.geometry.windows import Responses, Trace, Windows, WindowSpace, no_windows
@@ -198,6 +199,10 @@ class Pipeline:
             workers=self._workers,
             seed=settings.seed,
             carryover=carryover,
+            elapsed=elapsed,
+            sure=detector.calibration.midpoint,
+            texture=lambda: texture(image, space) if detector.needs_texture else None,
+            is_upright=self._labels == ("person",),
             followed=self._follower.advance(image, elapsed, carryover if follows else None),
         )
         cut_short = self._loop(frame, search, rounds)

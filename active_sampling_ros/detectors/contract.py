@@ -72,6 +72,7 @@ class Detector(ABC):
     overlap: float = 0.5  # boxes that share more of the smaller one's area are one object
     pattern: ResponsePattern | None = None
     calibration: Calibration = Calibration()
+    needs_texture = False  # true if it responds only to edges, so that blank parts can be skipped
 
     def __init__(self, model: str = "") -> None:
         """Load the `model` file, or the detector's own if that is empty."""

@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from active_sampling_ros.geometry.maps import Sums
 from active_sampling_ros.geometry.objects import Objects
 from active_sampling_ros.geometry.pattern import ResponsePattern
 from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace, no_windows
@@ -40,7 +41,6 @@ class Followed(NamedTuple):
     objects: Objects
     weights: NDArray[np.float64]  # what a clear look at each is worth
     clarity: NDArray[np.float64]  # how much of that is still known, from 0 to 1
-    elapsed: float  # seconds since the last frame
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,12 @@ class Search:
     carryover: Carryover | None = None  # None on a still, and on the first frame of a sequence
     overlap: float = 0.5  # the detector's
     is_default_budget: bool = True  # and so only a cap: one that the user has set is for spending
+    elapsed: float = 0.0  # seconds since the last frame
+    # For window classifiers:
+    sure: float = math.inf  # the response of an object that is as likely as not
+    texture: Callable[[], Sums | None] = lambda: None  # where the frame has edges, if objects do
+    is_upright: bool = False  # whether the objects stand on the ground
+    horizon: tuple[float, float] | None = None  # their line, if the camera's mount is known
     # For networks:
     followed: Followed | None = None
     objects: Callable[[], Objects] = Objects.none  # found so far in this frame

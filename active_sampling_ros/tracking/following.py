@@ -89,7 +89,7 @@ class Follower:
         weights, clarity = _advance(
             with_channels(image), *known, elapsed, carryover.shift, self._numbers
         )
-        return Followed(self._objects, weights, clarity, elapsed)
+        return Followed(self._objects, weights, clarity)
 
     def confirm(self, image: Image, seen: Objects, extents: Extents) -> Objects:
         """This frame's objects, given those `seen` in the network's views of it."""

@@ -4,6 +4,8 @@ sampler       the policy: explore, then refine
 tuning        its constants
 exploration   what is looked at without a reason: proposals, and the coarse grid
 coarse_grid   that grid, and whose turn it is
+attention     which of its windows the priors allow: texture, change and the ground
+ground        the band of rows that objects of each size stand in
 refinement    what is looked at for a reason: the windows around seeds
 posterior     how likely each of those is to be a peak
 observations  the responses so far

@@ -10,7 +10,7 @@ another level, and after the last one shifts the checkerboard, until all windows
       . . . . . .         . . . . . .         . . . . . .         . . . . . .     levels, with
       . . . x . .         . . . x . .         . x . . . x         . . x . . .     steps of 2
 
-A still visits every tile. A video visits the tiles that have waited longest and changed most.
+A still visits every tile. A video visits the tiles that have waited longest.
 """
 
 from __future__ import annotations
@@ -22,64 +22,71 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.geometry.windows import Levels, Windows, WindowSpace, no_windows, put
+from active_sampling_ros.geometry.windows import Levels, Windows, no_windows, put
 from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.samplers.active.attention import Attention
 from active_sampling_ros.samplers.active.tuning import Tuning
+from active_sampling_ros.samplers.base import Search
 
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, however many there are
 BATCH = 4096  # windows handed out at a time, or a little more
 
 # A tile is one part of a band of levels, which is cut `across` and `down` into equal parts. The
 # squares of its checkerboard are `x_step` columns and `y_step` rows apart.
 _FIELDS = "band column across row down x_step y_step visits"
-_TILE = np.dtype([(name, np.int64) for name in _FIELDS.split()])
+_TILE = np.dtype([(name, np.int64) for name in _FIELDS.split()] + [("thorough_at", np.float64)])
 Tiles = NDArray[Any]
 
 
 class CoarseGrid:
     """Hands out the grid tile by tile. It lasts as long as the frames follow on."""
 
-    def __init__(
-        self, space: WindowSpace, widths: tuple[float, float, float], most: int, tuning: Tuning
-    ) -> None:
+    def __init__(self, search: Search, most: int, budget_ratio: float, tuning: Tuning) -> None:
         """Plan a grid of at most about `most` windows, and begin a still."""
+        space, widths = search.space, search.widths
         self._space, self._levels, self._tuning = space, space.levels, tuning
-        self._depth = min(max(round(tuning.level_spacing * widths[2]), 1), len(space.levels))
         x_step, y_step = (tuning.grid_spacing * x / space.geometry.stride for x in widths[:2])
-        self._ideal = (x_step, y_step)
-        self._tiles, self._urgency = np.empty(0, _TILE), np.empty(0)
-        self._plan(most)
+        self._ideal, self._level_spacing = (x_step, y_step), tuning.level_spacing * widths[2]
+        self._tiles, self._urgency, self._depth = np.empty(0, _TILE), np.empty(0), 1
+        self._plan(most, budget_ratio)
         self._order: Iterator[int] = cycle(range(len(self._tiles)))
         self._credit = float(self._rounds * space.size)  # in the windows that visits stand for
         self._is_idle = True  # nothing was handed out in this frame yet: a visit can be empty
         self._waiting = no_windows()
+        self._time: float | None = None  # since the still
 
-    def next_frame(self, most: int, change: NDArray[np.float32], hurried: bool) -> None:
+    def next_frame(self, search: Search, most: int, budget_ratio: float, hurried: bool) -> None:
         """Go on to a frame that explores only a share of what a still does.
 
         If the last was `hurried` by a deadline, the tiles of large objects get more turns.
         """
         if most != self._most:
-            self._plan(most)
-        _add_urgency(self._tiles, change, float(self._tuning.change_urgency), self._urgency)
+            self._plan(most, budget_ratio)
+        if self._time is None:  # thorough visits fall due in turn, so that no frame is slow
+            turns = np.arange(len(self._tiles)) * GOLDEN % 1
+            self._tiles["thorough_at"] = turns * self._tuning.thorough_seconds
+        self._time = (self._time or 0.0) + search.elapsed
+        self._urgency += 1
         urgency = self._urgency
         if hurried:
             scales = self._levels["y_scale"][self._tiles["band"] * self._depth]
             urgency = urgency * scales**self._tuning.size_exponent
-        self._order = cycle(np.argsort(-urgency, kind="stable").tolist())
+        self._order = cycle((-urgency).argsort(kind="stable").tolist())
         earned = self._tuning.video_share * self._rounds * self._space.size
         self._credit = max(min(self._credit, 0) + earned, 0)
         self._is_idle = True
 
-    def waiting(self) -> Windows:
+    def waiting(self, attention: Attention) -> Windows:
         """The next windows of this frame's share. They stay until they are dropped."""
         visits, count = [self._waiting], len(self._waiting)
         while count < BATCH and (self._credit > 0.5 or self._is_idle):
             tile = next(self._order)
-            visits.append(_visit(self._levels, self._tiles, tile, self._depth, self._small))
+            windows = _visit(self._levels, self._tiles, tile, self._depth, self._small)
+            self._is_idle = self._is_idle and not len(windows)
+            visits.append(attention.worthwhile(windows, self._is_thorough(tile)))
             self._urgency[tile] = 0
             self._credit -= self._weights[tile]
             count += len(visits[-1])
-            self._is_idle = self._is_idle and not count
         if len(visits) > 1:
             self._waiting = np.concatenate(visits)
         return self._waiting
@@ -87,9 +94,19 @@ class CoarseGrid:
     def drop(self, count: int) -> None:
         self._waiting = self._waiting[count:]
 
-    def _plan(self, most: int) -> None:
+    def _is_thorough(self, tile: int) -> bool:
+        due = self._tiles["thorough_at"]
+        if self._time is not None and self._time >= due[tile]:
+            due[tile] = self._time + self._tuning.thorough_seconds
+            return True
+        return self._time is None
+
+    def _plan(self, most: int, budget_ratio: float) -> None:
         """Cut tiles for this many windows. Each keeps the turn of the old tile that lay there."""
-        space, tuning, depth = self._space, self._tuning, self._depth
+        space, tuning, old_depth = self._space, self._tuning, self._depth
+        # A thinner checkerboard needs the same features, so only fewer levels save much time.
+        spacing = self._level_spacing / min(budget_ratio, 1) ** tuning.level_exponent
+        self._depth = depth = min(max(round(spacing), 1), len(space.levels))
         turns = 2 * max(round(self._ideal[0]), 1) * max(round(self._ideal[1]), 1) * depth
         self._most, self._rounds = most, max(turns * most // space.size, 1)  # a still's visits
         self._small = tuning.small_level * min(space.size / turns, most)
@@ -99,7 +116,7 @@ class CoarseGrid:
         old, old_urgency = self._tiles, self._urgency
         self._tiles, self._weights = _cut_tiles(space.levels, depth, steps, (columns, rows))
         self._urgency = np.ones(len(self._tiles))
-        _inherit(old, old_urgency, self._tiles, self._urgency)
+        _inherit(old, old_urgency, self._tiles, self._urgency, (old_depth, depth))
 
 
 @inlined
@@ -139,7 +156,7 @@ def _cut_tiles(
     The smallest levels come first: they show the nearest objects, and cost least.
     """
     most = len(steps) * (levels[0].columns // sides[0] + 2) * (levels[0].rows // sides[1] + 2)
-    tiles, weights, count = np.empty(most, _TILE), np.empty(most), 0
+    tiles, weights, count = np.zeros(most, _TILE), np.empty(most), 0
     for band in range(len(steps) - 1, -1, -1):
         first = levels[band * depth]
         x_step, y_step = steps[band, 0], steps[band, 1]
@@ -156,37 +173,23 @@ def _cut_tiles(
 
 
 @kernel
-def _inherit(old: Tiles, old_urgency: NDArray[Any], tiles: Tiles, urgency: NDArray[Any]) -> None:
+def _inherit(
+    old: Tiles, old_urgency: NDArray[Any], tiles: Tiles, urgency: NDArray[Any], depths: Any
+) -> None:
     first = 0  # of the old tiles of the same band; both lists are in one order
     for index in range(len(tiles) if len(old) else 0):
         tile = tiles[index]
-        while old[first].band != tile.band:
+        while old[first].band != tile.band * depths[1] // depths[0]:
             first += 1
         across, down = old[first].across, old[first].down
         source = first + tile.row * down // tile.down * across + tile.column * across // tile.across
-        tile.visits, urgency[index] = old[source].visits, old_urgency[source]
+        tile.visits, tile.thorough_at = old[source].visits, old[source].thorough_at
+        urgency[index] = old_urgency[source]
 
 
 @inlined
 def _part(part: int, parts: int, length: int) -> tuple[int, int]:
     return part * length // parts, (part + 1) * length // parts
-
-
-@kernel
-def _add_urgency(
-    tiles: Tiles, change: NDArray[np.float32], most: float, urgency: NDArray[Any]
-) -> None:
-    """Each frame adds 1 to a tile's urgency, and up to `most` more for how much it changed."""
-    for index in range(len(tiles)):
-        tile = tiles[index]
-        top, bottom = _part(tile.row, tile.down, change.shape[0])
-        left, right = _part(tile.column, tile.across, change.shape[1])
-        bottom, right = max(bottom, top + 1), max(right, left + 1)
-        changed = 0.0
-        for row in range(top, bottom):
-            for column in range(left, right):
-                changed += change[row, column]
-        urgency[index] += 1 + min(changed / ((bottom - top) * (right - left)), most)
 
 
 @inlined

@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from active_sampling_ros.geometry.windows import Windows, no_windows
+from active_sampling_ros.samplers.active.attention import Attention
 from active_sampling_ros.samplers.active.coarse_grid import CoarseGrid
 from active_sampling_ros.samplers.active.observations import Observations
 from active_sampling_ros.samplers.active.tuning import Tuning
@@ -34,9 +35,14 @@ class Exploration:
         self._proposals = no_windows() if prior is None else prior[:most]
         self._uses_grid = prior is None or budget_ratio > 1 or most == search.space.size
         if search.carryover is None:
-            self._grid = CoarseGrid(search.space, search.widths, most, self._tuning)
-        else:
-            self._grid.next_frame(most, search.carryover.change, hurried)
+            self._attention = Attention(self._tuning)
+            self._grid = CoarseGrid(search, most, budget_ratio, self._tuning)
+        if self._uses_grid:
+            self._attention.start(
+                search, seen, is_thrifty=budget_ratio <= 1 and not search.is_full_scan
+            )
+        if search.carryover is not None:
+            self._grid.next_frame(search, most, budget_ratio, hurried)
             early = self._from_grid()[: self._head_start]
             self._grid.drop(len(early))
             self._proposals = np.concatenate([early, search.carryover.expected, self._proposals])
@@ -71,7 +77,7 @@ class Exploration:
         return math.ceil(share * min(budget_ratio / share, 1) ** exponent * search.budget)
 
     def _from_grid(self) -> Windows:
-        return self._grid.waiting() if self._uses_grid else no_windows()
+        return self._grid.waiting(self._attention) if self._uses_grid else no_windows()
 
     def _drop(self, count: int) -> None:
         self._grid.drop(max(count - len(self._proposals), 0))

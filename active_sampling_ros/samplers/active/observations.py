@@ -15,6 +15,7 @@ from active_sampling_ros.geometry.windows import Levels, Responses, Windows, Win
 from active_sampling_ros.runtime.jit import inlined, kernel
 
 X, Y, LEVEL, RESPONSE = range(4)  # the columns of `points`; X and Y are a centre, in image pixels
+BAND, PER_X, PER_Y = range(3)  # and of `buckets`
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -27,6 +28,7 @@ class Table(NamedTuple):
     centre: tuple[float, float]  # of the object, inside a window
     widths: tuple[float, float, float]
     reach: float  # in those widths
+    buckets: Floats  # for each level: its band, and the buckets in an image pixel across and down
     windows: Windows
     points: Floats  # a row for each window
     heads: Indices  # each bucket's newest observation, or -1
@@ -42,6 +44,7 @@ class Observations:
         """`room` is how many to expect. It grows past that, by hashing them all again."""
         xmin, ymin, xmax, ymax = space.geometry.box
         self._fixed = (space.levels, ((xmin + xmax) / 2, (ymin + ymax) / 2), widths, float(reach))
+        self._buckets = _bucket_sizes(space.levels, widths, float(reach))
         self.count = self._admitted = 0
         self.windows = np.empty((0, 3), np.int32)
         self.points = np.empty((0, 4), np.float32)
@@ -75,7 +78,7 @@ class Observations:
         self.windows = np.empty((capacity, 3), np.int32)
         self.points = np.empty((capacity, 4), np.float32)
         lists = (np.full(capacity, -1, np.int32), np.empty(capacity, np.int32))
-        self.fields = (*self._fixed, self.windows, self.points, *lists)
+        self.fields = (*self._fixed, self._buckets, self.windows, self.points, *lists)
         _admit(self.fields, 0, windows, len(windows))
         self.points[: len(points)] = points
 
@@ -87,18 +90,20 @@ def centre_of(table: Table, number: int, x: int, y: int) -> tuple[float, float]:
 
 
 @inlined
-def band_depth(table: Table) -> int:
+def band_depth(widths: tuple[float, float, float], reach: float) -> int:
     """How many levels a bucket spans."""
-    return int(table.reach * table.widths[2]) + 1
+    return int(reach * widths[2]) + 1
 
 
-@inlined
-def bucket_sides(table: Table, band: int) -> tuple[float, float]:
-    """The width and height of a band's buckets, in image pixels."""
-    level = table.levels[min((2 * band + 1) * band_depth(table) // 2, len(table.levels) - 1)]
-    return 2 * table.reach * table.widths[0] * level.x_scale, 2 * table.reach * table.widths[
-        1
-    ] * level.y_scale
+@kernel
+def _bucket_sizes(levels: Levels, widths: tuple[float, float, float], reach: float) -> Floats:
+    buckets, depth = np.empty((len(levels), 3), np.float32), band_depth(widths, reach)
+    for number in range(len(levels)):
+        buckets[number, BAND] = band = number // depth
+        middle = levels[min((2 * band + 1) * depth // 2, len(levels) - 1)]
+        buckets[number, PER_X] = 1 / (2 * reach * widths[0] * middle.x_scale)
+        buckets[number, PER_Y] = 1 / (2 * reach * widths[1] * middle.y_scale)
+    return buckets
 
 
 @inlined
@@ -108,21 +113,24 @@ def bucket(table: Table, band: int, column: int, row: int) -> int:
 
 @inlined
 def _bucket_of(table: Table, number: int, x: float, y: float) -> int:
-    band: Any = np.int64(np.uint32(number) // np.uint32(band_depth(table)))  # the quick division
-    width, height = bucket_sides(table, band)
-    return bucket(table, band, math.floor(x / width), math.floor(y / height))
+    column, row = x * table.buckets[number, PER_X], y * table.buckets[number, PER_Y]
+    return bucket(table, int(table.buckets[number, BAND]), math.floor(column), math.floor(row))
 
 
 @inlined
-def is_known(table: Table, number: int, x: int, y: int) -> bool:
-    """Whether this window has been admitted."""
-    index = table.heads[_bucket_of(table, number, *centre_of(table, number, x, y))]
-    windows = table.windows
+def _is_in(table: Table, home: int, number: int, x: int, y: int) -> bool:
+    index, windows = table.heads[home], table.windows
     while index >= 0:
         if windows[index, 1] == x and windows[index, 2] == y and windows[index, 0] == number:
             return True
         index = table.links[index]
     return False
+
+
+@inlined
+def is_known(table: Table, number: int, x: int, y: int) -> bool:
+    """Whether this window has been admitted."""
+    return _is_in(table, _bucket_of(table, number, *centre_of(table, number, x, y)), number, x, y)
 
 
 @kernel
@@ -132,9 +140,9 @@ def _admit(fields: Any, count: int, windows: Windows, limit: int) -> tuple[int, 
     while used < len(windows) and count < most:
         number, x, y = windows[used, 0], windows[used, 1], windows[used, 2]
         used += 1
-        if not is_known(table, number, x, y):
-            centre_x, centre_y = centre_of(table, number, x, y)
-            home = _bucket_of(table, number, centre_x, centre_y)
+        centre_x, centre_y = centre_of(table, number, x, y)
+        home = _bucket_of(table, number, centre_x, centre_y)
+        if not _is_in(table, home, number, x, y):
             put(table.windows, count, number, x, y)
             table.points[count, X], table.points[count, Y] = centre_x, centre_y
             table.points[count, LEVEL] = number

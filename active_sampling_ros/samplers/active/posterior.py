@@ -32,6 +32,8 @@ from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.runtime.simd import LANES, load, store
 from active_sampling_ros.samplers.active.observations import (
     LEVEL,
+    PER_X,
+    PER_Y,
     RESPONSE,
     Floats,
     Indices,
@@ -41,7 +43,6 @@ from active_sampling_ros.samplers.active.observations import (
     Y,
     band_depth,
     bucket,
-    bucket_sides,
     centre_of,
     is_known,
 )
@@ -172,14 +173,14 @@ def _gather(
     It gives up as soon as that response is above `ceiling`.
     """
     count, best = 0, -np.inf
-    depth, number = band_depth(table), int(origin.level)
+    depth, number = band_depth(table.widths, table.reach), int(origin.level)
     for turn in range(3):
         band = number // depth + (turn + 1) % 3 - 1  # a better one is likeliest in its own
         if not 0 <= band * depth < len(table.levels):
             continue
-        width, height = bucket_sides(table, band)
-        x, x_reach = origin.x / width, table.reach / (origin.per_x * width)
-        y, y_reach = origin.y / height, table.reach / (origin.per_y * height)
+        per_x, per_y = table.buckets[band * depth, PER_X], table.buckets[band * depth, PER_Y]
+        x, x_reach = origin.x * per_x, table.reach * per_x / origin.per_x
+        y, y_reach = origin.y * per_y, table.reach * per_y / origin.per_y
         for row in range(math.floor(y - y_reach), math.floor(y + y_reach) + 1):
             for column in range(math.floor(x - x_reach), math.floor(x + x_reach) + 1):
                 index = table.heads[bucket(table, band, column, row)]

@@ -62,10 +62,11 @@ class Refinement:
         self._process: GaussianProcess | None = None
         self._cold_cost = float(search.cost(search.space.lattice(0, 1))[0])
         self._occupancy = tuple(_empty_occupancy(search))
-        # A larger budget can afford weaker seeds. A much smaller one needs them: on its sparser
-        # grid, objects show less.
-        lowering = min(1 / budget_ratio, 1, tuning.sparse_threshold * budget_ratio)
-        self._threshold = tuning.acquisition_threshold * lowering
+        # A larger budget can afford weaker seeds, and a smaller one must take less time.
+        exponent = tuning.threshold_exponent if budget_ratio < 1 else 1
+        self._threshold = min(
+            tuning.acquisition_threshold / budget_ratio**exponent, tuning.threshold_ceiling
+        )
         self._threshold /= tuning.video_value if search.carryover else 1
         self._floor = tuning.seed_floor * min(budget_ratio, 1) ** tuning.seed_floor_exponent
 
@@ -116,10 +117,10 @@ class Refinement:
             cheap=tuning.cheap,
             runner_up=tuning.runner_up,
         )
-        self._seeds, windows, ranks = _choose(
+        self._seeds, windows = _choose(
             self._seen.points, offered, probabilities, owners, costs, tuple(map(float, rules))
         )
-        return windows.take(ranks.argsort(kind="stable"), axis=0)
+        return windows
 
 
 def _empty_occupancy(search: Search) -> _Occupancy:
@@ -197,10 +198,10 @@ def _choose(
     owners: Indices,
     costs: Floats,
     numbers: Any,
-) -> tuple[Indices, Windows, Floats]:
+) -> tuple[Indices, Windows]:
     """For each seed, its most valuable window, and any cheap ones that come close to it.
 
-    Returns the seeds that have one worth scoring, the windows, and their values negated.
+    Returns the seeds that have one worth scoring, and the windows, the most valuable first.
     """
     seeds, chosen = np.empty(len(owners), np.int32), np.empty((len(owners), 3), np.int32)
     values, ranks = np.empty(len(owners), np.float32), np.empty(len(owners), np.float32)
@@ -224,4 +225,4 @@ def _choose(
                     put(chosen, count, windows[slot, 0], windows[slot, 1], windows[slot, 2])
                     ranks[count] = -values[slot]
                     count += 1
-    return seeds[:alive], chosen[:count], ranks[:count]
+    return seeds[:alive], chosen[np.argsort(ranks[:count], kind="mergesort")]

@@ -32,10 +32,23 @@ class Tuning:
     # The coarse grid
     grid_spacing: float = 0.9  # the side of a square of the checkerboard
     level_spacing: float = 1.8  # between the levels that it lies on
+    level_exponent: float = 0.35  # of the budget ratio, by which that spacing grows
     size_exponent: float = 1.5  # a window is likelier to hold an object by this power of its size
     small_level: float = 0.04  # a level with less than this share of the grid gets a second look
     tile_side: int = 4  # in windows: neighbouring tiles compute the features at their seam twice
-    change_urgency: float = 2.0  # the most frames of waiting that a frame of change counts for
+
+    # Attention. A share is of the cells under a window's box.
+    least_texture: float = 0.3  # the share that have an edge
+    least_change: float = 0.2  # and that have changed,
+    change_floor: float = 4.0  # by this many grey levels
+    change_ratio: float = 2.0  # and this many times the frame's median,
+    change_seconds: float = 0.2  # within this time,
+    change_frames: float = 3.5  # or this many frames
+    busy: float = 0.08  # the share of the frame that must have changed for the ground to count
+    ground_band: float = 2.0  # deviations on either side of the ground's line
+    ground_seconds: float = 3.0  # for which a detection speaks for that line
+    ground_evidence: float = 8.0  # how many independent objects those detections count for
+    thorough_seconds: float = 0.6  # after which a tile's next visit is thorough
 
     # Seeds
     seed_floor: float = 0.5  # a seed has risen at least this far from the background to the goal
@@ -46,7 +59,7 @@ class Tuning:
     acquisition_threshold: float = 0.01  # the least value that is scored, at the default budget
     threshold_growth: float = 1.1  # in each round: late rounds cost much and find little
     threshold_ceiling: float = 0.5  # where that growth ends
-    sparse_threshold: float = 1.5  # times the budget ratio, the most that the threshold keeps
+    threshold_exponent: float = 0.5  # of a budget ratio below 1, by which the threshold rises
     overhead: float = 0.05  # the sampler's own cost for each window
     cheap: float = 0.3  # a window that costs less goes along with its seed's best one,
     runner_up: float = 0.2  # if it has at least this share of that one's value

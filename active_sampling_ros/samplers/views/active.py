@@ -57,9 +57,9 @@ class ActiveViews(SlidingViews):
         if search.followed is None or search.carryover is None:
             self._newcomers = None
             return
-        objects, weights, clarity, elapsed = search.followed
+        objects, weights, clarity = search.followed
         self._newcomers = self._newcomers or Newcomers(space, tuning)
-        unknown = self._newcomers.advance(elapsed, search.carryover.change, objects)
+        unknown = self._newcomers.advance(search.elapsed, search.carryover.change, objects)
         self._demands = np.concatenate(
             [unknown, demands_for(objects.boxes, weights, tuning.margin, clarity)]
         )
