@@ -1,72 +1,52 @@
-"""Plain hill climbing on the lattice: the simple policy that `active` has to beat.
+"""Hill climbing: `active` with nothing swapped but how the windows around its seeds are ranked."""
 
-It opens with a checkerboard on every ninth level, and all of every fourth among the smallest
-levels. Then it always scores the six neighbours of the best window that it has not yet left.
-"""
-
-from __future__ import annotations
-
-import heapq
-from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from active_sampling_ros.geometry.windows import Responses, Trace, Windows, WindowSpace
+from active_sampling_ros.geometry.windows import Windows
+from active_sampling_ros.runtime.jit import kernel
+from active_sampling_ros.samplers.active import ActiveSampler, posterior
+from active_sampling_ros.samplers.active.observations import RESPONSE, Indices, Table, is_known
+from active_sampling_ros.samplers.active.posterior import GaussianProcess
+from active_sampling_ros.samplers.active.refinement import Refinement
 
-OPENING_SHARE = 0.6  # of the budget, at most. A larger opening is thinned to fit.
-SCALE_POWER = 1.5  # thinning spares the levels of large objects, as in `mspw`
-SMALL_LEVEL = 200  # windows
-MOVES = ((1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1))
-
-
-def opening(space: WindowSpace, most: int) -> Windows:
-    levels = space.levels
-    sizes = levels["columns"] * levels["rows"]
-    large = int(np.count_nonzero(sizes > SMALL_LEVEL))
-    periods = dict.fromkeys(range(min(4, large // 2), large, 9), 2)
-    periods |= dict.fromkeys(range(large + (len(levels) - large - 1) % 4, len(levels), 4), 1)
-    numbers, least = np.array(list(periods)), np.array(list(periods.values()))
-    thinning, scales = 1.0, levels["y_scale"][numbers] ** SCALE_POWER
-    while (sizes[numbers] / (kept := np.maximum(least, np.rint(thinning / scales)))).sum() > most:
-        thinning *= 1.05
-    layers = []
-    for number, period in zip(numbers, kept.astype(int), strict=True):
-        first = levels[number]["first"]
-        row, column = np.divmod(np.arange(sizes[number]), levels[number]["columns"])
-        # Each row is shifted by about the golden share of the period, so that no gaps line up.
-        chosen = (column + row * round(0.382 * period)) % period == 0
-        layers.append(space.lattice(first, first + sizes[number])[chosen])
-    return np.concatenate(layers)[:most]
+_origin, _gather, _add_square = posterior._origin, posterior._gather, posterior._add_square
+_new_local = posterior._new_local
+MOVES = 2 * 4 + 2  # across and down, by whole and half strides, and a level each way
 
 
-def climb(space: WindowSpace, budget: int, score: Callable[[Windows], Responses]) -> Trace:
-    levels = [
-        dict(zip(space.levels.dtype.names, row, strict=True)) for row in space.levels.tolist()
-    ]
-    stride, (width, height) = space.geometry.stride, space.geometry.window
+class Climbing(Refinement):
+    def _acquire(self, process: GaussianProcess) -> Windows:
+        highest = self._seeds[np.argsort(-self._seen.points[self._seeds, RESPONSE], kind="stable")]
+        self._seeds, windows = _neighbours(self._seen.fields, tuple(process), highest)
+        return windows
 
-    def neighbours(number: int, x: int, y: int) -> Iterator[tuple[int, int, int]]:
-        home = levels[number]
-        for up, right, down in MOVES:
-            if 0 <= number + up < len(levels):
-                level = levels[number + up]
-                left = (x + width / 2) * home["x_scale"] / level["x_scale"] - width / 2
-                top = (y + height / 2) * home["y_scale"] / level["y_scale"] - height / 2
-                column = round((left - level["left"]) / stride) + right
-                row = round((top - level["top"]) / stride) + down
-                column = min(max(column, 0), level["columns"] - 1)
-                row = min(max(row, 0), level["rows"] - 1)
-                yield number + up, level["left"] + column * stride, level["top"] + row * stride
 
-    scored: dict[tuple[int, int, int], float] = {}
-    frontier: list[tuple[float, tuple[int, int, int]]] = []
-    windows = list(map(tuple, opening(space, max(int(OPENING_SHARE * budget), 1)).tolist()))
-    while windows or (frontier and len(scored) < budget):
-        if windows:
-            responses = score(np.array(windows, np.int32)).tolist()
-            for window, response in zip(windows, responses, strict=True):
-                scored[window] = response
-                heapq.heappush(frontier, (-response, window))
-        around = neighbours(*heapq.heappop(frontier)[1])
-        windows = [window for window in around if window not in scored][: budget - len(scored)]
-    return Trace(space, np.array(list(scored), np.int32), np.float32(list(scored.values())))
+class ClimbingSampler(ActiveSampler):
+    refinement = Climbing
+
+
+@kernel
+def _neighbours(fields: Any, numbers: Any, seeds: Indices) -> tuple[Indices, Windows]:
+    """The seeds that are local maxima with unscored neighbours, and those neighbours."""
+    table, process, local = Table(*fields), GaussianProcess(*numbers), _new_local()
+    windows, count = np.empty((MOVES * len(seeds), 3), np.int32), 0
+    is_alive = np.zeros(len(seeds), np.bool_)
+    for rank, seed in enumerate(seeds):
+        (own, x, y), response = table.windows[seed], table.points[seed, RESPONSE]
+        origin, stride = _origin(table, own, x, y), table.levels[own].stride
+        if _gather(table, process, origin, response, local.points)[1] > response:
+            continue
+        stop, first = 0, count
+        for halvings in range(1 + (response > process.tau and stride > 1)):
+            stop = _add_square(table, local, origin, stop, own, stride >> halvings, 3)
+        for number in (own - 1, own + 1):
+            if 0 <= number < len(table.levels):
+                stop = _add_square(table, local, origin, stop, number, stride, 1)
+        for number, left, top in local.windows[:stop]:
+            is_straight = number != own or left == x or top == y
+            if is_straight and count < first + MOVES and not is_known(table, number, left, top):
+                windows[count, 0], windows[count, 1], windows[count, 2] = number, left, top
+                is_alive[rank], count = True, count + 1
+    return seeds[is_alive], windows[:count]

@@ -1,259 +1,145 @@
-"""Table I and figures 6 and 7 of the active sampling paper, for all four samplers.
+"""The active sampling paper's experiments, and what the posterior and refinement each give."""
 
-    ./run python benchmarks/paper.py inria/test --cache /tmp/paper
-
-The folder holds images/ and labels.csv. Each image's results are cached, so a run can be stopped
-and resumed. At the end it rewrites the tables and plots of docs/paper.md.
-"""
-
-from __future__ import annotations
-
-import argparse
-import re
-import shutil
-from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from climbing import climb
-from tqdm import tqdm
+from climbing import ClimbingSampler
+from common import DOCS, Inputs, Rows, decoded, labelled, section, take_turns
 
 from active_sampling_ros import Pipeline
-from active_sampling_ros.detectors.hog.detector import HogDetector
+from active_sampling_ros.detectors.hog import HogDetector
 from active_sampling_ros.detectors.peaks import find_peaks
-from active_sampling_ros.evaluation import Detections, load_labels, score
-from active_sampling_ros.evaluation.labels import LabelledSet
-from active_sampling_ros.evaluation.metrics import Accuracy
-from active_sampling_ros.evaluation.plots import plot_against_budget, plot_det, require_plotting
-from active_sampling_ros.geometry.windows import Trace, WindowSpace
-from active_sampling_ros.runtime.threads import Workers, limit_library_threads
+from active_sampling_ros.evaluation import Accuracy, Detections, LabelledSet, score
+from active_sampling_ros.evaluation.plots import plot_against_budget, plot_det
+from active_sampling_ros.geometry.windows import Trace
+from active_sampling_ros.runtime.threads import Workers
 
-SAMPLERS = {"sliding": 1, "mspw": 3, "paper": 3, "active": 1}  # seeds; one where nothing is drawn
-POLICIES = SAMPLERS | {"climbing": 1}
-TABLE_PARTS = (7, 6, 5, 4, 3, 2)  # a budget is one of so many parts of N_sw
-CLIMBING_PARTS = (30, 14, 7)
-PARTS = (50, 30, 20, 14, *TABLE_PARTS)
-
-# Table I as published: the detection rate and the positive windows at each of TABLE_PARTS.
+PARTS = (50, 20, 7, 6, 5, 4, 3, 2)  # a budget is one of so many parts of N_sw
+# Table I as published, from 1/7 to 1/2: the detection rates, and the positive windows.
 PUBLISHED = {
-    "fppi": {
-        "MS-PW": ((0.624, 0.650, 0.652, 0.667, 0.691, 0.708), (10.4, 11.4, 12.0, 14.1, 17.5, 24.0)),
-        "own": ((0.716, 0.718, 0.721, 0.725, 0.726, 0.728), (18.3, 23.7, 31.0, 42.3, 57.6, 75.2)),
-    },
-    "zero": {
-        "MS-PW": ((0.587, 0.596, 0.604, 0.652, 0.684, 0.708), (7.0, 8.1, 9.1, 11.8, 15.6, 23.7)),
-        "own": ((0.677, 0.681, 0.688, 0.713, 0.714, 0.719), (15.4, 20.6, 28.0, 38.6, 53.5, 72.5)),
-    },
-}  # fmt: skip
+    "Published, MS-PW": ((0.624, 0.650, 0.652, 0.667, 0.691, 0.708), (10, 11, 12, 14, 18, 24)),
+    "Published, active": ((0.716, 0.718, 0.721, 0.725, 0.726, 0.728), (18, 24, 31, 42, 58, 75)),
+}
+FAR = 1.5  # times the smallest height searched
+
+hog = cache(HogDetector)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One sampler, seed and budget on the whole set. Scores are raw responses."""
-
-    accuracy: Accuracy
-    responses: np.ndarray  # of every window above the detector's tau
-
-    def at(self, half: str) -> tuple[float, float]:
-        """The detection rate, and the positive windows an image, in one half of Table I."""
-        accuracy = self.accuracy
-        allowed = accuracy.thresholds[accuracy.fppi <= 1]
-        threshold = allowed.min(initial=np.inf) if half == "fppi" else 0.0
-        positives = np.count_nonzero(self.responses >= threshold) / accuracy.images
-        return accuracy.at_threshold(threshold)[0], positives
+@cache
+def every_third(data: Path) -> tuple[LabelledSet, list[np.ndarray]]:
+    labels = labelled(data / "inria/test")
+    labels = labels.subset(range(0, len(labels), 3))
+    return labels, decoded(labels)
 
 
-Results = dict[tuple[str, int], list[dict]]  # by sampler and seed: each image's arrays
-Outcomes = dict[tuple[str, int], list[Outcome]]  # by sampler and parts: one for each seed
+@cache
+def traces(data: Path, sampler: str, parts: int) -> list[Trace]:
+    pipeline = Pipeline(hog(), sampler=sampler, budget=1 / parts)
+    return [pipeline.detect(image).trace for image in every_third(data)[1]]
 
 
-class SharingDetector(HogDetector):
-    """Keeps an image's features from one budget to the next. No response depends on that."""
-
-    image = frame = None
-
-    def open(self, image, space, workers):
-        if self.image is None or not np.array_equal(image, self.image):
-            self.image, self.frame = image, super().open(image, space, workers)
-        return self.frame
+def only(trace: Trace, rows: np.ndarray | slice) -> Trace:
+    return Trace(trace.space, trace.windows[rows], trace.responses[rows])
 
 
-def budgets_for(sampler: str, seed: int, in_table: bool) -> tuple[int, ...]:
-    """Above 1/7, `paper` is slow enough to run only where Table I needs it."""
-    if sampler == "climbing":
-        return CLIMBING_PARTS
-    if sampler == "paper" and (seed or not in_table):
-        return PARTS[:5]
-    return (*PARTS, 1) if sampler == "sliding" else PARTS
+def accuracy_of(data: Path, searches: list[Trace]) -> Accuracy:
+    found = []
+    for trace in searches:
+        boxes, responses = find_peaks(hog(), trace)
+        found.append(
+            Detections(boxes.clip(0, (trace.space.width, trace.space.height) * 2), responses)
+        )
+    return score(every_third(data)[0], found)
 
 
-def trace_of(
-    detector: HogDetector, sampler: str, seed: int, image: np.ndarray, parts: int
-) -> Trace:
-    if sampler != "climbing":
-        return Pipeline(detector, sampler=sampler, seed=seed, budget=1 / parts).detect(image).trace
-    space = WindowSpace(detector.geometry, image.shape[1], image.shape[0])
-    return climb(space, space.size // parts, detector.open(image, space, Workers(1)).score)
+@section("The paper's Table I")
+def table(inputs: Inputs) -> Rows:
+    """`hog` on every third image of `inria/test`, where one person is 0.005. A cell is DR and, in
+    brackets, the windows an image above the threshold that gives it. There is one seed, and seeds
+    differ by up to 0.03. It takes eight minutes, and also draws [figures 6 and 7](paper.md).
+    """
+    yield "Budget", *(f"1/{parts}" for parts in PARTS)
+    for name, columns in PUBLISHED.items():
+        yield name, "", "", *(f"{dr:.3f}&nbsp;({hits})" for dr, hits in zip(*columns, strict=True))
+    data, accuracies = inputs.data, {}
+    for sampler in ("sliding", "mspw", "paper", "active"):
+        cells = []
+        for parts in PARTS:
+            # `paper` never looks at its budget, so a smaller one is the start of a larger one.
+            longest = traces(data, sampler, PARTS[-1] if sampler == "paper" else parts)
+            searches = [only(trace, slice(trace.space.size // parts)) for trace in longest]
+            accuracy = accuracies[sampler, parts] = accuracy_of(data, searches)
+            threshold = accuracy.thresholds[accuracy.fppi <= 1].min(initial=np.inf)
+            hits = np.mean([np.sum(trace.responses >= threshold) for trace in searches])
+            cells.append(f"{accuracy.dr:.3f}&nbsp;({hits:.0f})")
+        yield f"`{sampler}`", *cells
 
-
-def search(
-    detector: HogDetector, sampler: str, seed: int, image: np.ndarray, budgets: tuple[int, ...]
-) -> dict:
-    """One image's arrays for the cache."""
-    arrays, trace = {}, None
-    for parts in sorted(budgets):
-        # `paper` never looks at its budget, so a smaller one is the start of a larger one.
-        if trace is None or sampler != "paper":
-            trace = trace_of(detector, sampler, seed, image, parts)
-        count = max(int(1 / parts * trace.space.size), 1)
-        start = Trace(trace.space, trace.windows[:count], trace.responses[:count])
-        boxes, peaks = find_peaks(detector, start)
-        arrays[f"boxes{parts}"] = boxes.clip(0, image.shape[1::-1] * 2)
-        arrays[f"peaks{parts}"] = peaks
-        arrays[f"responses{parts}"] = start.responses[start.responses > detector.tau]
-    return arrays
-
-
-def measure(labelled: LabelledSet, sampler: str, cache: Path, every: int) -> Results:
-    """Search whatever the cache lacks."""
-    # `active` prefers windows whose features are ready, so it must start each search afresh.
-    detector = HogDetector() if sampler == "active" else SharingDetector()
-    results: Results = {}
-    for seed in range(POLICIES[sampler]):
-        folder = cache / sampler / f"seed{seed}"
-        folder.mkdir(parents=True, exist_ok=True)
-        for number, image in enumerate(tqdm(labelled, f"{sampler}, seed {seed}", disable=None)):
-            budgets = budgets_for(sampler, seed, in_table=number % every == 0)
-            file, partial = folder / f"{image.path.name}.npz", folder / "partial.npz"
-            arrays = dict(np.load(file)) if file.exists() else {}
-            if any(f"boxes{parts}" not in arrays for parts in budgets):
-                arrays = search(detector, sampler, seed, image.read(), budgets)
-                np.savez(partial, **arrays)
-                partial.replace(file)
-            results.setdefault((sampler, seed), []).append(arrays)
-    return results
-
-
-def judge(labelled: LabelledSet, results: Results, every: int) -> Outcomes:
-    """Score every so-manyth image, at each budget that all of those were searched with."""
-    subset, outcomes = labelled.subset(range(0, len(labelled), every)), {}
-    for (sampler, _), images in results.items():
-        chosen = images[::every]
-        for parts in (*PARTS, 1):
-            if all(f"boxes{parts}" in each for each in chosen):
-                found = [
-                    Detections(each[f"boxes{parts}"], each[f"peaks{parts}"]) for each in chosen
-                ]
-                responses = np.concatenate([each[f"responses{parts}"] for each in chosen])
-                outcome = Outcome(score(subset, found), responses)
-                outcomes.setdefault((sampler, parts), []).append(outcome)
-    return outcomes
-
-
-def markdown(parts: tuple[int, ...], rows: dict[str, list[str]]) -> str:
-    lines = [["Budget", *(f"1/{n}" for n in parts)], ["---"] * (len(parts) + 1)]
-    lines += [[name, *cells] for name, cells in rows.items()]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-
-
-def table_one(outcomes: Outcomes, half: str) -> str:
-    rows = {
-        f"The paper's {name}": list(zip(*columns, strict=True))
-        for name, columns in PUBLISHED[half].items()
-    }
-    for sampler in SAMPLERS:
-        rows[f"`{sampler}`"] = [outcomes[sampler, parts][0].at(half) for parts in TABLE_PARTS]
-    cells = {name: [f"{dr:.3f} ({count:.1f})" for dr, count in row] for name, row in rows.items()}
-    full = outcomes["sliding", 1][0].at(half)
-    return markdown(TABLE_PARTS, cells) + "\nThe full scan gives {:.3f} ({:.1f}).\n".format(*full)
-
-
-def mean(outcomes: list[Outcome], figure: str) -> float:
-    return float(np.mean([getattr(outcome.accuracy, figure) for outcome in outcomes]))
-
-
-def table_of_means(outcomes: Outcomes, figure: str) -> str:
-    rows = {
-        f"`{sampler}`": [
-            f"{mean(seeds, figure):.3f}" if len(seeds) == count else ""
-            for seeds in (outcomes.get((sampler, parts), []) for parts in PARTS)
-        ]
-        for sampler, count in SAMPLERS.items()
-    }
-    text = f"\nThe full scan gives {mean(outcomes['sliding', 1], figure):.3f}."
-    if figure == "dr":
-        lead = {
-            parts: mean(outcomes["active", parts], "dr")
-            - max(mean(outcomes[rival, parts], "dr") for rival in ("mspw", "sliding"))
-            for parts in PARTS
-        }
-        rows["`active` less the better of `mspw` and `sliding`"] = [
-            f"{difference:+.3f}" for difference in lead.values()
-        ]
-    return markdown(PARTS, rows) + text + "\n"
-
-
-def climbing_table(outcomes: Outcomes) -> str:
-    rows = {
-        f"{name}, {figure.upper()}": [
-            f"{mean(outcomes[policy, parts], figure):.3f}" for parts in CLIMBING_PARTS
-        ]
-        for figure in ("dr", "mr")
-        for policy, name in (("climbing", "Hill climbing"), ("active", "`active`"))
-    }
-    return markdown(CLIMBING_PARTS, rows)
-
-
-def publish(outcomes: Outcomes, in_table: Outcomes, page: Path) -> None:
-    """Print the tables, replace them between the page's markers, and draw the plots beside it."""
-    tables = {half: table_one(in_table, half) for half in PUBLISHED}
-    tables |= {figure: table_of_means(outcomes, figure) for figure in ("dr", "mr")}
-    tables["climbing"] = climbing_table(outcomes)
-    (page.parent / "images").mkdir(exist_ok=True)
-    text = page.read_text(encoding="utf-8")
-    for name, table in tables.items():
-        print(f"{name}\n\n{table}")
-        text = re.sub(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{table}\n", text)
-    page.write_text(text, encoding="utf-8")
-
-    shares = [1 / parts for parts in PARTS]
+    full = accuracy_of(data, traces(data, "sliding", 1))
     series = {
-        sampler: (shares, [in_table[sampler, parts][0].accuracy.ap for parts in PARTS])
-        for sampler in SAMPLERS
+        sampler: ([1 / parts for parts in PARTS], [accuracies[sampler, x].ap for x in PARTS])
+        for sampler, _ in accuracies
     }
-    series["full scan"] = ([1.0], [in_table["sliding", 1][0].accuracy.ap])
-    plot_against_budget(series, page.parent / "images/paper_figure_6.png")
-    shown = (("sliding", 7), ("mspw", 7), ("mspw", 3), ("paper", 7), ("active", 7))
-    curves = {"full scan": outcomes["sliding", 1][0].accuracy}
-    curves |= {f"{name} at 1/{parts}": outcomes[name, parts][0].accuracy for name, parts in shown}
-    plot_det(curves, page.parent / "images/paper_figure_7.png")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="INRIA Person's test set: images/ and labels.csv")
-    parser.add_argument("--cache", type=Path, required=True, help="a folder for this set's results")
-    parser.add_argument(
-        "--redo", nargs="+", choices=POLICIES, default=[], help="forget these first"
+    plot_against_budget(
+        series | {"full scan": ([1.0], [full.ap])}, DOCS / "images/paper_figure_6.png"
     )
-    parser.add_argument("--only", choices=POLICIES, help="fill the cache for one sampler, and stop")
-    parser.add_argument("--every", type=int, default=3, help="Table I takes every so-manyth image")
-    parser.add_argument("--page", type=Path, default=Path(__file__).parents[1] / "docs/paper.md")
-    arguments = parser.parse_args()
-
-    require_plotting()
-    limit_library_threads(1)
-    labelled = load_labels(arguments.data / "images", arguments.data / "labels.csv")
-    for sampler in arguments.redo:
-        for folder in (arguments.cache / sampler).glob("seed[0-9]"):
-            shutil.rmtree(folder)
-    results: Results = {}
-    for sampler in [arguments.only] if arguments.only else POLICIES:
-        results |= measure(labelled, sampler, arguments.cache, arguments.every)
-    if not arguments.only:
-        in_table = judge(labelled, results, arguments.every)
-        publish(judge(labelled, results, 1), in_table, arguments.page)
+    shown = (("sliding", 7), ("mspw", 7), ("mspw", 3), ("paper", 7), ("active", 7))
+    curves = {f"{sampler} at 1/{parts}": accuracies[sampler, parts] for sampler, parts in shown}
+    plot_det({"full scan": full} | curves, DOCS / "images/paper_figure_7.png")
 
 
-if __name__ == "__main__":
-    main()
+def polished(image: np.ndarray, trace: Trace) -> Trace:
+    """With every window within 4 px and a level of each peak scored too."""
+    space, boxes = trace.space, find_peaks(hog(), trace)[0]
+    moves = np.array([(0, x, y) for x in range(-4, 5) for y in range(-4, 5)], np.int32)
+    halves, centres = (boxes[:, 2:] - boxes[:, :2]) / 2, (boxes[:, :2] + boxes[:, 2:]) / 2
+    sized = [np.hstack([centres - halves * x, centres + halves * x]) for x in (1 / 1.05, 1, 1.05)]
+    windows = (space.nearest(np.vstack(sized))[:, None] + moves).reshape(-1, 3)
+    windows = windows[[space.holds(window[None]) for window in windows]]
+    responses = hog().open(image, space, Workers()).score(windows)
+    return Trace(space, np.vstack([trace.windows, windows]), np.append(trace.responses, responses))
+
+
+def on_lattice(image: np.ndarray, trace: Trace) -> Trace:
+    windows = np.unique(trace.space.nearest(trace.space.boxes(trace.windows)), axis=0)
+    return Trace(trace.space, windows, hog().open(image, trace.space, Workers()).score(windows))
+
+
+def without_far(_: np.ndarray, trace: Trace) -> Trace:
+    return only(trace, trace.space.levels["y_scale"][trace.windows[:, 0]] >= FAR)
+
+
+@section("Why `paper` finds more")
+def refinement(inputs: Inputs) -> Rows:
+    """DR of the same searches at 1/7. *Polished* adds every window within 4 px and a level of each
+    peak. *On the lattice* moves each window to its nearest point. *Near only* leaves out people
+    under 144 px, whom INRIA often leaves unlabelled.
+    """
+    yield "Sampler", "As it is", "Polished", "On the lattice", "Near only"
+    data, images = inputs.data, every_third(inputs.data)[1]
+    for sampler in ("active", "paper"):
+        searches = traces(data, sampler, 7)
+        changed = (list(map(x, images, searches)) for x in (polished, on_lattice, without_far))
+        yield f"`{sampler}`", *(f"{accuracy_of(data, x).dr:.3f}" for x in (searches, *changed))
+
+
+@section("The posterior against hill climbing")
+def climbing(inputs: Inputs) -> Rows:
+    """`inria/test`. Both have the same exploration, seeds, half strides and cap. Climbing scores all
+    the neighbours of the highest seeds first, in place of the windows that the posterior values
+    most. Each cell is MR, windows and milliseconds.
+    """
+    yield "Detector", "Budget", "Posterior", "Climbing"
+    images = decoded(labels := labelled(inputs.data / "inria/test"))
+    for detector in ("channels", "hog"):
+        for budget in (1 / 50, 0):
+            pipelines = [Pipeline(detector, threshold=0, budget=budget) for _ in range(2)]
+            pipelines[1].sampler = ClimbingSampler()
+            for pipeline in pipelines:
+                pipeline.detect(images[0])
+            results, times = take_turns(images, [pipeline.detect for pipeline in pipelines])
+            cells = (
+                f"{score(labels, found).mr:.3f}, {np.mean([x.windows for x in found]):.0f}, {ms:.1f}"
+                for found, ms in zip(results, times.mean(axis=1), strict=True)
+            )
+            yield f"`{detector}`", "1/50" if budget else "default", *cells

@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from active_sampling_ros.geometry.camera import Lens, Mount
 from active_sampling_ros.geometry.maps import Sums
 from active_sampling_ros.geometry.objects import Objects
 from active_sampling_ros.geometry.pattern import ResponsePattern
@@ -62,8 +63,7 @@ class Search:
     # For window classifiers:
     sure: float = math.inf  # the response of an object that is as likely as not
     texture: Callable[[], Sums | None] = lambda: None  # where the frame has edges, if objects do
-    is_upright: bool = False  # whether the objects stand on the ground
-    horizon: tuple[float, float] | None = None  # their line, if the camera's mount is known
+    camera: tuple[Mount, Lens | None] | None = None  # if the objects are people, on the ground
     # For networks:
     followed: Followed | None = None
     objects: Callable[[], Objects] = Objects.none  # found so far in this frame

@@ -56,11 +56,11 @@ class Attention:
                 float(tuning.change_ratio),
                 float(tuning.change_floor),
             )
-            if search.is_upright:
+            if search.camera:
                 clear = self._last.windows[: self._last.count][self._last.responses > search.sure]
                 self._ground.learn(space.boxes(clear), space.height, search.elapsed)
                 if change[-1, -1] > tuning.busy * self._unchanged.size:
-                    line = self._ground.line(search.horizon)
+                    line = self._ground.line(*search.camera, space.width, space.height)
         if not is_thrifty:
             change, line = _EVERYWHERE, _ANYWHERE
         elif (edges := search.texture()) is not None:

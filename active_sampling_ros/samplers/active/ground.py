@@ -6,7 +6,7 @@ On level ground, the row of an object's middle is a straight line in its height 
 
 That is Hoiem, Efros and Hebert's relation (2006). The line is a Bayesian regression, whose prior is
 the camera's mount if that is known, and whose evidence is the clear responses of the last few
-seconds. Its band is wide at sizes that have not been seen. Lengths are shares of the frame's height.
+seconds. Its band is wide at unseen sizes. Lengths are shares of the frame's height.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 
 from active_sampling_ros.geometry.boxes import Boxes
+from active_sampling_ros.geometry.camera import Lens, Mount
+from active_sampling_ros.geometry.locating import PERSON_HEIGHT
 from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.samplers.active.tuning import Tuning
 
@@ -24,7 +26,10 @@ from active_sampling_ros.samplers.active.tuning import Tuning
 Line = tuple[float, float, float, float, float, float]
 
 UNKNOWN = (0.5, 0.5, 1.0, 3.0)  # a horizon and a slope, and their deviations
-MOUNTED = (0.05, 0.2)  # those deviations with a mount: the second as a share of the camera's height
+STEEPEST = 45.0  # degrees of pitch or roll, past which a mount says nothing of the line
+USUAL_FOCAL, FOCAL_ERROR = 0.72, 0.4  # in widths of the frame, without a camera matrix
+HORIZON_ERROR = 0.04
+STATURE = 0.2  # the share by which people's heights differ, children among them
 SCATTER, WOBBLE = 0.2, 0.015  # of a row about the line: a share of h, and one of the frame
 _WEIGHT, _H, _Y, _HH, _HY, _YY, _COUNT = range(7)
 
@@ -40,11 +45,16 @@ class Ground:
         kept = math.exp(-elapsed / self._tuning.ground_seconds)
         _learn(self._sums, boxes, 1 / frame_height, kept, (1 - kept) * self._tuning.ground_evidence)
 
-    def line(self, horizon: tuple[float, float] | None) -> Line:
-        """The posterior. `horizon` is the line that the camera's mount gives, if it is set."""
-        if horizon is None:
+    def line(self, mount: Mount, lens: Lens | None, width: int, height: int) -> Line:
+        """The posterior, for people in a frame of this size."""
+        if not mount.height or max(abs(mount.pitch), abs(mount.roll)) > STEEPEST:
             return _fit(self._sums, *UNKNOWN)
-        return _fit(self._sums, *horizon, MOUNTED[0], MOUNTED[1] * (horizon[1] + 0.5))
+        focal, centre = lens.matrix[1, 1:] if lens else (USUAL_FOCAL * width, height / 2)
+        pitch, roll = math.radians(mount.pitch), math.radians(mount.roll)
+        rise, tilt = focal * math.tan(pitch), width / 2 * math.tan(roll)
+        error = HORIZON_ERROR + (abs(tilt) + (0 if lens else FOCAL_ERROR * abs(rise))) / height
+        heights = mount.height / PERSON_HEIGHT / math.cos(pitch) ** 2
+        return _fit(self._sums, (centre - rise) / height, heights - 0.5, error, STATURE * heights)
 
 
 @inlined

@@ -7,6 +7,8 @@ cost. It ends when the budget does, or when no window is worth its cost.
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace
 from active_sampling_ros.samplers.active.exploration import Exploration
 from active_sampling_ros.samplers.active.observations import Observations
@@ -17,6 +19,8 @@ from active_sampling_ros.samplers.base import Sampler, Search
 
 class ActiveSampler(Sampler):
     """Chooses windows from a posterior over where the peaks are."""
+
+    refinement: ClassVar[type[Refinement]] = Refinement  # an experiment may rank otherwise
 
     def __init__(self, tuning: Tuning | None = None) -> None:
         self._tuning = tuning or Tuning()
@@ -30,7 +34,7 @@ class ActiveSampler(Sampler):
         tuning, default = self._tuning, self.default_budget(search.space)
         expected = min(search.budget, default) * (tuning.video_share if search.carryover else 1)
         self._seen = Observations(search.space, search.widths, tuning.reach, int(expected))
-        self._refinement = Refinement(search, self._seen, search.budget / default, tuning)
+        self._refinement = self.refinement(search, self._seen, search.budget / default, tuning)
         self._exploration.start(search, self._seen, search.budget / default, self._hurried)
         self._hurried = False
 
