@@ -111,9 +111,9 @@ def without_far(_: np.ndarray, trace: Trace) -> Trace:
 
 @section("Why `paper` finds more")
 def refinement(inputs: Inputs) -> Rows:
-    """DR of the same searches at 1/7. *Polished* adds every window within 4 px and a level of each
-    peak. *On the lattice* moves each window to its nearest point. *Near only* leaves out people
-    under 144 px, whom INRIA often leaves unlabelled.
+    """DR of the same searches at 1/7. *Polished* adds every window within 4 px and a level of
+    each peak. *On the lattice* moves each window to its nearest point. *Near only* leaves out
+    people under 144 px, whom INRIA often leaves unlabelled.
     """
     yield "Sampler", "As it is", "Polished", "On the lattice", "Near only"
     data, images = inputs.data, every_third(inputs.data)[1]
@@ -125,8 +125,8 @@ def refinement(inputs: Inputs) -> Rows:
 
 @section("The posterior against hill climbing")
 def climbing(inputs: Inputs) -> Rows:
-    """`inria/test`. Both have the same exploration, seeds, half strides and cap. Climbing scores all
-    the neighbours of the highest seeds first, in place of the windows that the posterior values
+    """`inria/test`. Both have the same exploration, seeds, half strides and cap. Climbing scores
+    all the neighbours of the highest seeds first, in place of the windows that the posterior values
     most. Each cell is MR, windows and milliseconds.
     """
     yield "Detector", "Budget", "Posterior", "Climbing"

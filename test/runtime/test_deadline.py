@@ -51,7 +51,7 @@ def test_a_generous_deadline_changes_nothing(clip, sampler):
 def test_a_tight_deadline_favours_large_objects_and_reaches_every_size(clock):
     detector = Spots()
     detector.geometry = replace(detector.geometry, scale_step=1.5, max_scale=4.0)
-    pipeline, image = Pipeline(detector, deadline_ms=40, track=True), scene([])
+    pipeline, image = Pipeline(detector, deadline_ms=40, budget=0.2, track=True), scene([])
     traces = [pipeline.detect(image).trace for _ in range(150)]
     levels = traces[0].space.levels
     scored = np.bincount(np.concatenate([trace.windows[:, 0] for trace in traces]))

@@ -102,8 +102,7 @@ def _keep(
             or mean_under(priors.change, shares) < priors.least_change
         ):
             continue
-        # Windows that fill the frame cost next to nothing, and keep a search from being empty.
-        if mean_under(priors.texture, shares) >= priors.least_texture or bottom - top > 0.7:
+        if mean_under(priors.texture, shares) >= priors.least_texture:
             put(windows, count, number, x, y)
             count += 1
     return count

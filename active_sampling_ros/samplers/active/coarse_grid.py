@@ -51,7 +51,7 @@ class CoarseGrid:
         self._plan(most, budget_ratio)
         self._order: Iterator[int] = cycle(range(len(self._tiles)))
         self._credit = float(self._rounds * space.size)  # in the windows that visits stand for
-        self._is_idle = True  # nothing was handed out in this frame yet: a visit can be empty
+        self._is_idle = True  # until this frame has a window: however blank, it gets one
         self._waiting = no_windows()
         self._time: float | None = None  # since the still
 
@@ -82,11 +82,12 @@ class CoarseGrid:
         while count < BATCH and (self._credit > 0.5 or self._is_idle):
             tile = next(self._order)
             windows = _visit(self._levels, self._tiles, tile, self._depth, self._small)
-            self._is_idle = self._is_idle and not len(windows)
-            visits.append(attention.worthwhile(windows, self._is_thorough(tile)))
+            kept = attention.worthwhile(windows, self._is_thorough(tile))
+            visits.append(windows[:1] if self._is_idle and not len(kept) else kept)
             self._urgency[tile] = 0
             self._credit -= self._weights[tile]
             count += len(visits[-1])
+            self._is_idle = self._is_idle and not count
         if len(visits) > 1:
             self._waiting = np.concatenate(visits)
         return self._waiting
@@ -105,7 +106,7 @@ class CoarseGrid:
         """Cut tiles for this many windows. Each keeps the turn of the old tile that lay there."""
         space, tuning, old_depth = self._space, self._tuning, self._depth
         # A thinner checkerboard needs the same features, so only fewer levels save much time.
-        spacing = self._level_spacing / min(budget_ratio, 1) ** tuning.level_exponent
+        spacing = self._level_spacing * min(min(budget_ratio, 1) ** -tuning.level_exponent, tuning.level_ceiling)
         self._depth = depth = min(max(round(spacing), 1), len(space.levels))
         turns = 2 * max(round(self._ideal[0]), 1) * max(round(self._ideal[1]), 1) * depth
         self._most, self._rounds = most, max(turns * most // space.size, 1)  # a still's visits

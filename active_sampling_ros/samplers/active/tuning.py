@@ -33,6 +33,7 @@ class Tuning:
     grid_spacing: float = 0.9  # the side of a square of the checkerboard
     level_spacing: float = 1.8  # between the levels that it lies on
     level_exponent: float = 0.35  # of the budget ratio, by which that spacing grows
+    level_ceiling: float = 1.6  # the most that it grows by, lest a size go unseen
     size_exponent: float = 1.5  # a window is likelier to hold an object by this power of its size
     small_level: float = 0.04  # a level with less than this share of the grid gets a second look
     tile_side: int = 4  # in windows: neighbouring tiles compute the features at their seam twice
