@@ -1,12 +1,14 @@
 """What the benchmarks share: labelled sets, and a race against OpenCV's scan."""
 
+import itertools
 import multiprocessing
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ from active_sampling_ros.cli.main import main as tool
 from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.evaluation import load_labels
 from active_sampling_ros.evaluation.labels import LabelledSet
+from active_sampling_ros.evaluation.matching import Rule, match, matching_rule
 from active_sampling_ros.evaluation.runs import Run
 from active_sampling_ros.runtime.threads import limit_library_threads
 
@@ -73,10 +76,19 @@ def opencv_hog() -> "cv2.HOGDescriptor":
     return peer
 
 
-def opencv_milliseconds(peer: "cv2.HOGDescriptor", image: np.ndarray) -> float:
-    start = time.perf_counter()
-    peer.detectMultiScale(image, winStride=(8, 8), padding=(16, 16), scale=1.05)
-    return 1000 * (time.perf_counter() - start)
+def opencv_scan(every: int = 1) -> Callable[..., Any]:
+    """A contender that scans one frame in `every`."""
+    peer, frames = opencv_hog(), itertools.count()
+    scan = partial(peer.detectMultiScale, winStride=(8, 8), padding=(16, 16), scale=1.05)
+    scan(np.zeros((160, 160, 3), np.uint8))
+    return lambda image, **_: next(frames) % every or scan(image)
+
+
+def warmed(*detector: Any, **settings: Any) -> Callable[..., Any]:
+    """A contender that is a pipeline. Unless told otherwise, it reports every peak."""
+    pipeline = Pipeline(*detector, **{"threshold": 0, **settings})
+    pipeline.warm_up()
+    return pipeline.detect
 
 
 def take_turns(
@@ -96,19 +108,33 @@ def take_turns(
 
 def race(images: list[np.ndarray], trials: list[dict[str, Any]]) -> tuple[list[Run], float]:
     """Each trial's run, and OpenCV's mean milliseconds."""
-    peer, peer_times = opencv_hog(), []
-    opencv_milliseconds(peer, images[0])
     pipelines = [Pipeline(threshold=0, **trial) for trial in trials]
     for pipeline in pipelines:
         pipeline.warm_up()
     runs = [Run(pipeline.settings) for pipeline in pipelines]
-    for start in range(0, len(images), TURN):
-        turn = images[start : start + TURN]
-        peer_times += [opencv_milliseconds(peer, image) for image in turn]
-        for pipeline, run in zip(pipelines, runs, strict=True):
-            for image in turn:
-                run.record(pipeline, image)
-    return runs, float(np.mean(peer_times))
+    contenders = [partial(run.record, each) for run, each in zip(runs, pipelines, strict=True)]
+    return runs, float(take_turns(images, [*contenders, opencv_scan()])[1][-1].mean())
+
+
+def delays(
+    labels: LabelledSet, peer: list, ours: list, rule: Rule | None = None
+) -> Iterator[float]:
+    """For each person whom the peer first reports after frame 0, how many frames later we do."""
+
+    def people(results: list) -> list[set[object]]:
+        reported = []
+        for item, found in zip(labels, results, strict=True):
+            sure = (found.scores >= 0.5) & (np.array(found.labels, str) == "person")
+            rows = match(found.boxes[sure], found.scores[sure], item, rule or matching_rule(labels))
+            reported.append({item.tracks[row] for row in rows if row >= 0})
+        return reported
+
+    theirs, own = people(peer), people(ours)
+    for person in set().union(*theirs) - theirs[0]:
+        first = next(frame for frame, seen in enumerate(theirs) if person in seen)
+        yield next(
+            (max(frame - first, 0) for frame, seen in enumerate(own) if person in seen), np.inf
+        )
 
 
 def in_new_process(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

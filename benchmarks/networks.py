@@ -1,14 +1,13 @@
 """YOLOX-nano under the search, beside the same network on every whole frame."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import cv2
 import numpy as np
-from common import FRAME_RATES, Inputs, Rows, decoded, labelled, section, take_turns
+from common import FRAME_RATES, Inputs, Rows, decoded, delays, labelled, section, take_turns, warmed
 
-from active_sampling_ros import Pipeline
 from active_sampling_ros.demo.clip import read_clip
 from active_sampling_ros.detectors.networks import PADDING
 from active_sampling_ros.detectors.onnx import OnnxDetector
@@ -21,7 +20,6 @@ from active_sampling_ros.evaluation import (
     score_classes,
 )
 from active_sampling_ros.evaluation.labels import LabelledSet
-from active_sampling_ros.evaluation.matching import match
 from active_sampling_ros.geometry.boxes import ious
 from active_sampling_ros.geometry.fusion import distinct
 from active_sampling_ros.geometry.objects import Objects
@@ -56,32 +54,11 @@ def whole_frame(model: str, side: int) -> Callable[..., ClassDetections]:
 
 
 def searched(model: str, **settings: Any) -> Callable[..., Any]:
-    pipeline = Pipeline(network(model), **{"threshold": 0, "targets": ["person"], **settings})
-    pipeline.warm_up()
-    return pipeline.detect
+    return warmed(network(model), **{"targets": ["person"], **settings})
 
 
 def people_ap(labels: LabelledSet, results: list) -> float:
     return score(labels.select("person"), results, ByOverlap()).ap
-
-
-def delays(labels: LabelledSet, peer: list, ours: list) -> Iterator[float]:
-    """For each person whom the peer first reports after frame 0, how many frames later we do."""
-
-    def people(results: list) -> list[set[object]]:
-        reported = []
-        for item, found in zip(labels, results, strict=True):
-            sure = (found.scores >= 0.5) & (np.array(found.labels, str) == "person")
-            rows = match(found.boxes[sure], found.scores[sure], item, ByOverlap())
-            reported.append({item.tracks[row] for row in rows if row >= 0})
-        return reported
-
-    theirs, own = people(peer), people(ours)
-    for person in set().union(*theirs) - theirs[0]:
-        first = next(frame for frame, seen in enumerate(theirs) if person in seen)
-        yield next(
-            (max(frame - first, 0) for frame, seen in enumerate(own) if person in seen), np.inf
-        )
 
 
 @section("A network on video")
@@ -101,7 +78,7 @@ def videos(inputs: Inputs) -> Rows:
         (ap, *aps), (ms, *others) = [people_ap(labels, x) for x in results], times.mean(axis=1)
         best = next((n for n, each in enumerate(aps) if each >= ap), int(np.argmax(aps)))
         ratios.append((others[-1] / ms, others[best] / ms))
-        late = np.array(list(delays(labels, results[-1], results[0])))
+        late = np.array(list(delays(labels, results[-1], results[0], ByOverlap())))
         yield (
             *(name.removeprefix("video/"), f"{ap:.3f}", f"{aps[-1]:.3f}", f"{ms:.1f}"),
             *(f"{np.percentile(times[0], 95):.1f}", f"{ratios[-1][0]:.1f}×"),

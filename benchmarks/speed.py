@@ -1,104 +1,122 @@
-"""The headline: accuracy and time against OpenCV's HOG scan, one thread each, in one run.
-
-    headline    DR, MR and time on stills and on video
-    plot        accuracy against time over budgets, into docs/images
-    responses   how far `hog`'s responses are from OpenCV's
-    breakdown   where a frame's time goes
-
-DATA holds inria/test, video/stadtmitte and video/sunnyday, each with images/ and labels.csv.
-"""
-
-import cProfile
-import pstats
-from pathlib import Path
+"""The headline: accuracy and time against OpenCV's HOG scan, one thread each, in one run."""
 
 import numpy as np
-from common import Rows, decoded, labelled, opencv_hog, race
+from common import (
+    DOCS,
+    FRAME_RATES,
+    Inputs,
+    Rows,
+    decoded,
+    labelled,
+    opencv_hog,
+    opencv_scan,
+    section,
+    take_turns,
+    warmed,
+)
+from networks import network, whole_frame
 
 from active_sampling_ros import Pipeline
 from active_sampling_ros.evaluation import score
 from active_sampling_ros.evaluation.plots import plot_against_time
 
-PLOT = Path(__file__).parents[1] / "docs/images/accuracy_against_time.png"
-SLIDING = {"sampler": "sliding"}
-SETS = {
-    "inria/test": [{}, SLIDING],
-    "video/stadtmitte": [{"track": True}, {}, SLIDING],
-    "video/sunnyday": [{"track": True}, {}, SLIDING],
-}
-CURVES = {
-    ("active", "channels"): [200, 100, 50, 12, 3],
-    ("active", "hog"): [200, 100, 50, 12, 7, 3],
-    ("mspw", "hog"): [100, 50, 30, 14, 7],
-    ("sliding", "hog"): [50, 14, 7, 3, 1],
-}
-STEPS = {
-    "Features": ["fill"],
-    "Dot products": ["respond"],
-    "Choosing windows": ["propose", "observe", "start"],
-    "Tracking": ["advance", "identify"],
-}
+VIDEOS = ("video/stadtmitte", "video/sunnyday", "video/rundle")
+SPARSE = 4  # OpenCV's time on a video hardly varies, so it takes only one frame in so many
 
 
-def headline(data: Path) -> Rows:
-    yield "Set", "Search", "DR", "MR", "Windows", "ms", "OpenCV, ms", "Faster by"
-    for name, trials in SETS.items():
-        labels = labelled(data / name)
-        runs, peer = race(decoded(labels), trials)
-        for run in runs:
-            time, accuracy = np.mean(run.milliseconds), score(labels, run.detections)
-            search = f"`{run.settings.sampler}`" + ", `track`" * run.settings.track
-            figures = [f"{accuracy.dr:.3f}", f"{accuracy.mr:.3f}", f"{run.share:.1%}"]
-            yield name, search, *figures, f"{time:.2f}", f"{peer:.0f}", f"{peer / time:.1f}×"
+@section("Against OpenCV")
+def headline(inputs: Inputs) -> Rows:
+    """Default settings, with `threshold=0`, and `track` on video. The peer is OpenCV's
+    `HOGDescriptor.detectMultiScale` with `winStride=(8, 8)`, `padding=(16, 16)` and `scale=1.05`; on
+    video it takes every fourth frame. *Scan* is how much faster our `sliding` is than that, and
+    *search* how much faster `active` is again. OpenCV's responses on a full scan give DR 0.756, 0.760
+    and 0.704 on the first three sets, and MR 0.426, 0.336 and 0.442. `rundle` is 1080p.
+    """
+    yield "Set", "Detector", "DR", "MR", "ms", "Faster by", "Scan × search"
+    for name in ("inria/test", *VIDEOS):
+        images, is_video = decoded(labels := labelled(inputs.data / name)), name in VIDEOS
+        detectors = ["channels", "hog"][: 1 if "rundle" in name else 2]
+        contenders = [
+            warmed(detector, sampler=sampler, track=is_video and sampler == "active")
+            for detector in detectors
+            for sampler in ("active", "sliding")
+        ]
+        every = SPARSE if is_video else 1
+        results, times = take_turns(
+            images, [*contenders, opencv_scan(every)], FRAME_RATES.get(name, 10)
+        )
+        peer = times[-1, ::every].mean()
+        for number, detector in enumerate(detectors):
+            accuracy = score(labels, results[2 * number])
+            ms, scan = times[2 * number : 2 * number + 2].mean(axis=1)
+            yield (
+                *(name.removeprefix("video/"), f"`{detector}`", f"{accuracy.dr:.3f}"),
+                *(
+                    f"{accuracy.mr:.3f}",
+                    f"{ms:.1f}",
+                    f"{peer / ms:.0f}×",
+                    f"{peer / scan:.1f}×{scan / ms:.1f}",
+                ),
+            )
 
 
-def plot(data: Path) -> Rows:
-    yield "Search", "Budget", "DR", "ms"
-    labels, series, defaults = labelled(data / "inria/test"), {}, {}
-    points = [(*curve, parts) for curve, budgets in CURVES.items() for parts in budgets]
-    trials = [{"sampler": s, "detector": d, "budget": 1 / parts} for s, d, parts in points]
-    runs, peer = race(decoded(labels), trials)
-    for (sampler, detector, parts), run in zip(points, runs, strict=True):
-        time, rate = np.mean(run.milliseconds), score(labels, run.detections).dr
-        times, rates = series.setdefault(f"{sampler}, {detector}", ([], []))
-        times.append(time)
-        rates.append(rate)
-        if (sampler, detector, parts) == ("active", "hog", 12):
-            defaults["the default"] = (time, rate)
-        yield f"{sampler}, {detector}", f"1/{parts}", f"{rate:.3f}", f"{time:.2f}"
-    # OpenCV's own grouping gives no comparable scores, so its time gets the full scan's DR.
-    series["full scan by OpenCV"] = ([peer], series["sliding, hog"][1][-1:])
-    measure = "Detection rate at one false positive per image"
-    plot_against_time(series, PLOT, measure, "INRIA Person, one thread", defaults)
+@section("Accuracy against time")
+def plot(inputs: Inputs) -> Rows:
+    """The README's plot: mean AP for people, and the geometric mean of the times, over `stadtmitte`,
+    `sunnyday` and `rundle`. Each cell is AP and milliseconds, from the least budget or size up.
+    """
+    model = inputs.network
+    people = {"targets": ["person"], "track": True}
+    curves = {
+        "channels, searched": [warmed(track=True, budget=x) for x in (1 / 100, 1 / 48, 0, 1 / 4)],
+        "channels, full scan": [warmed(sampler="sliding")],
+        "hog, searched": [warmed("hog", track=True, budget=x) for x in (1 / 48, 0)],
+        "YOLOX-nano, searched": [warmed(network(model), budget=x, **people) for x in (24, 0, 120)],
+        "YOLOX-nano, whole frames of 160 to 640 px": [
+            whole_frame(model, x) for x in (160, 224, 320, 416, 640)
+        ],
+        "OpenCV's HOG scan": [warmed("hog", sampler="sliding")],
+    }
+    contenders = [detect for curve in curves.values() for detect in curve]
+    aps, logs = np.zeros((2, len(contenders)))
+    for name in VIDEOS:
+        images = decoded(labels := labelled(inputs.data / name))
+        results, times = take_turns(images, [*contenders, opencv_scan(16)], FRAME_RATES[name])
+        # OpenCV's own grouping gives no comparable scores, so its time gets our full scan's AP.
+        times[-2] = times[-1, ::16].mean()
+        aps += [score(labels, found).ap / len(VIDEOS) for found in results[:-1]]
+        logs += np.log(times[:-1].mean(axis=1)) / len(VIDEOS)
+
+    yield "Search", "Points"
+    points, series = iter(zip(np.exp(logs), aps, strict=True)), {}
+    for name, curve in curves.items():
+        times, values = series[name] = tuple(zip(*(next(points) for _ in curve), strict=True))
+        yield name, ", ".join(f"{ap:.2f}/{ms:.1f}" for ms, ap in zip(times, values, strict=True))
+    default = tuple(axis[2] for axis in series["channels, searched"])
+    path, title = DOCS / "images/accuracy_against_time.png", "People in three videos, one thread"
+    plot_against_time(series, path, "Average precision", title, {"the default": default})
 
 
-def responses(data: Path) -> Rows:
-    """Over every window of the frames at their own size."""
+@section("A smaller budget")
+def budgets(inputs: Inputs) -> Rows:
+    """`channels` with a quarter of the default budget, beside the default."""
+    yield "Set", "Share of the time", "MR"
+    for name in ("inria/test", "video/sunnyday"):
+        images = decoded(labels := labelled(inputs.data / name))
+        contenders = [warmed(track=name in VIDEOS, budget=x) for x in (0, 1 / 48)]
+        results, times = take_turns(images, contenders, FRAME_RATES.get(name, 10))
+        default, quarter = (score(labels, found).mr for found in results)
+        yield name, f"{times[1].sum() / times[0].sum():.0%}", f"{quarter:.3f}, from {default:.3f}"
+
+
+@section("`hog`'s responses")
+def responses(inputs: Inputs) -> Rows:
+    """Over every window of the images at their own size."""
     yield "Set", "Largest difference from OpenCV"
-    peer, pipeline, largest = opencv_hog(), Pipeline(sampler="sliding", max_height=96), 0.0
-    for image in decoded(labelled(data / "inria/test")):
+    peer, pipeline, largest = opencv_hog(), Pipeline("hog", sampler="sliding", max_height=96), 0.0
+    for image in decoded(labelled(inputs.data / "inria/test")):
         trace = pipeline.detect(image).trace
         corners, theirs = peer.detect(image, -100, (8, 8), (16, 16))
         ours = trace.responses[np.lexsort(trace.windows[:, 1:].T)]
         largest = max(largest, np.abs(ours - theirs.ravel()[np.lexsort(corners.T)]).max())
     yield "inria/test", f"{largest:.4f}"
-
-
-def breakdown(data: Path) -> Rows:
-    """Under cProfile, which slows the Python between kernels and so overstates it a little."""
-    yield "Search", *STEPS, "The rest"
-    searches = [("inria/test", {}), ("video/sunnyday", {"track": True}), ("inria/test", SLIDING)]
-    for name, settings in searches:
-        pipeline, images = Pipeline(**settings), decoded(labelled(data / name))
-        pipeline.warm_up()
-        with cProfile.Profile(builtins=False) as profile:
-            for image in images:
-                pipeline.detect(image)
-        report = pstats.Stats(profile)
-        seconds = [
-            sum(spent[3] for (_, _, function), spent in report.stats.items() if function in step)
-            for step in STEPS.values()
-        ]
-        seconds.append(report.total_tt - sum(seconds))
-        search = f"{name}, `{pipeline.settings.sampler}`" + ", `track`" * pipeline.settings.track
-        yield search, *(f"{each / report.total_tt:.0%}" for each in seconds)

@@ -106,7 +106,9 @@ class CoarseGrid:
         """Cut tiles for this many windows. Each keeps the turn of the old tile that lay there."""
         space, tuning, old_depth = self._space, self._tuning, self._depth
         # A thinner checkerboard needs the same features, so only fewer levels save much time.
-        spacing = self._level_spacing * min(min(budget_ratio, 1) ** -tuning.level_exponent, tuning.level_ceiling)
+        spacing = self._level_spacing * min(
+            min(budget_ratio, 1) ** -tuning.level_exponent, tuning.level_ceiling
+        )
         self._depth = depth = min(max(round(spacing), 1), len(space.levels))
         turns = 2 * max(round(self._ideal[0]), 1) * max(round(self._ideal[1]), 1) * depth
         self._most, self._rounds = most, max(turns * most // space.size, 1)  # a still's visits
