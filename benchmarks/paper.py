@@ -139,7 +139,8 @@ def climbing(inputs: Inputs) -> Rows:
                 pipeline.detect(images[0])
             results, times = take_turns(images, [pipeline.detect for pipeline in pipelines])
             cells = (
-                f"{score(labels, found).mr:.3f}, {np.mean([x.windows for x in found]):.0f}, {ms:.1f}"
+                f"{score(labels, found).mr:.3f}, {np.mean([x.windows for x in found]):.0f},"
+                f" {ms:.1f}"
                 for found, ms in zip(results, times.mean(axis=1), strict=True)
             )
             yield f"`{detector}`", "1/50" if budget else "default", *cells

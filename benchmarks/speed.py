@@ -27,10 +27,10 @@ SPARSE = 4  # OpenCV's time on a video hardly varies, so it takes only one frame
 @section("Against OpenCV")
 def headline(inputs: Inputs) -> Rows:
     """Default settings, with `threshold=0`, and `track` on video. The peer is OpenCV's
-    `HOGDescriptor.detectMultiScale` with `winStride=(8, 8)`, `padding=(16, 16)` and `scale=1.05`; on
-    video it takes every fourth frame. *Scan* is how much faster our `sliding` is than that, and
-    *search* how much faster `active` is again. OpenCV's responses on a full scan give DR 0.756, 0.760
-    and 0.704 on the first three sets, and MR 0.426, 0.336 and 0.442. `rundle` is 1080p.
+    `HOGDescriptor.detectMultiScale` with `winStride=(8, 8)`, `padding=(16, 16)` and `scale=1.05`;
+    on video it takes every fourth frame. *Scan* is how much faster our `sliding` is than that, and
+    *search* how much faster `active` is again. OpenCV's responses on a full scan give DR 0.756,
+    0.760 and 0.704 on the first three sets, and MR 0.426, 0.336 and 0.442. `rundle` is 1080p.
     """
     yield "Set", "Detector", "DR", "MR", "ms", "Faster by", "Scan × search"
     for name in ("inria/test", *VIDEOS):
@@ -62,8 +62,9 @@ def headline(inputs: Inputs) -> Rows:
 
 @section("Accuracy against time")
 def plot(inputs: Inputs) -> Rows:
-    """The README's plot: mean AP for people, and the geometric mean of the times, over `stadtmitte`,
-    `sunnyday` and `rundle`. Each cell is AP and milliseconds, from the least budget or size up.
+    """The README's plot: mean AP for people, and the geometric mean of the times, over
+    `stadtmitte`, `sunnyday` and `rundle`. Each cell is AP and milliseconds, from the least budget
+    or size up.
     """
     model = inputs.network
     people = {"targets": ["person"], "track": True}

@@ -27,7 +27,7 @@ def clock(monkeypatch):
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("milliseconds", [5, 21, 200])
 def test_a_slow_plugin_is_on_time_and_uses_its_time(clock, sampler, milliseconds):
-    pipeline = Pipeline(Spots(), sampler=sampler, deadline_ms=milliseconds, track=True)
+    pipeline = Pipeline(Spots(), sampler=sampler, deadline_ms=milliseconds, budget=0.5, track=True)
     for _ in range(3):
         began = clock["now"]
         found = pipeline.detect(scene([(100, 100)]))

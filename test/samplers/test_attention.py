@@ -37,16 +37,15 @@ def test_blank_parts_cost_few_windows_and_hide_nobody(clip, detector, exposure):
     assert found.windows < 1.7 * alone.windows and len(found.boxes) >= len(alone.boxes) >= 2
 
 
-def test_a_scene_that_stands_still_costs_fewer_windows_than_one_that_changes():
-    def windows(images):
-        pipeline = Pipeline(Spots(), track=True, budget=0.08)
-        return sum([pipeline.detect(x, time=n / 30).windows for n, x in enumerate(images)][6:])
-
-    calm = scene([], (640, 480)) + np.uint8(20)
-    moving = [calm.copy() for _ in range(60)]
-    for number, image in enumerate(moving):
-        image[number % 2 :: 2][(np.arange(240) // 10 + number) % 5 == 0] += 25
-    assert windows([calm] * 60) < 0.4 * windows(moving)
+def test_only_what_changes_is_explored_often():
+    pipeline, centres = Pipeline(Spots(), track=True), []
+    for number in range(60):
+        image = scene([], (640, 480))
+        image[:160, :200] += np.uint8(number % 2 * 30)
+        trace = pipeline.detect(image, time=number / 30).trace
+        centres.extend(trace.space.centres(trace.windows) if number else [])
+    x, y = np.transpose(centres)
+    assert np.sum((x < 200) & (y < 160)) > 3 * np.sum((x > 440) & (y > 320)) > 0
 
 
 @pytest.mark.parametrize("rate", [7, 30])

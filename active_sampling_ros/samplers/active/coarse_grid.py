@@ -30,6 +30,7 @@ from active_sampling_ros.samplers.base import Search
 
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, however many there are
 BATCH = 4096  # windows handed out at a time, or a little more
+HURRIED_BATCH = 32  # so that what a deadline leaves over is never a long, stale queue
 
 # A tile is one part of a band of levels, which is cut `across` and `down` into equal parts. The
 # squares of its checkerboard are `x_step` columns and `y_step` rows apart.
@@ -52,7 +53,7 @@ class CoarseGrid:
         self._order: Iterator[int] = cycle(range(len(self._tiles)))
         self._credit = float(self._rounds * space.size)  # in the windows that visits stand for
         self._is_idle = True  # until this frame has a window: however blank, it gets one
-        self._waiting = no_windows()
+        self._waiting, self._batch = no_windows(), BATCH
         self._time: float | None = None  # since the still
 
     def next_frame(self, search: Search, most: int, budget_ratio: float, hurried: bool) -> None:
@@ -74,12 +75,13 @@ class CoarseGrid:
         self._order = cycle((-urgency).argsort(kind="stable").tolist())
         earned = self._tuning.video_share * self._rounds * self._space.size
         self._credit = max(min(self._credit, 0) + earned, 0)
-        self._is_idle = True
+        self._is_idle = not len(self._waiting)
+        self._batch = HURRIED_BATCH if hurried else BATCH
 
     def waiting(self, attention: Attention) -> Windows:
         """The next windows of this frame's share. They stay until they are dropped."""
         visits, count = [self._waiting], len(self._waiting)
-        while count < BATCH and (self._credit > 0.5 or self._is_idle):
+        while count < self._batch and (self._credit > 0.5 or self._is_idle):
             tile = next(self._order)
             windows = _visit(self._levels, self._tiles, tile, self._depth, self._small)
             kept = attention.worthwhile(windows, self._is_thorough(tile))
