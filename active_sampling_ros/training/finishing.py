@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from active_sampling_ros.detectors.contract import Detector
+from active_sampling_ros.detectors.contract import Calibration, Detector
 from active_sampling_ros.detectors.fitting import fit_calibration, fit_pattern
 from active_sampling_ros.detectors.model_file import Model
-from active_sampling_ros.detectors.peaks import find_peaks
 from active_sampling_ros.errors import InputError
 from active_sampling_ros.evaluation import Detections, score
 from active_sampling_ros.evaluation.labels import LabelledImage
@@ -22,6 +22,7 @@ from active_sampling_ros.pipeline import Pipeline
 from active_sampling_ros.training.trainer import Job
 
 PATTERN_IMAGES = 24
+FLAT = 1e-4  # a calibration's slope
 
 
 def finish(plugin: Any, model: Model, job: Job, is_calibrated: bool) -> tuple[Model, Accuracy]:
@@ -48,6 +49,9 @@ def peaks_in(
     images: Iterable[LabelledImage], detector: Detector, **settings: Any
 ) -> list[Detections]:
     """Every peak above tau in each image, with its raw response for a score."""
+    # A curve this flat never rounds to 0 or 1, so its scores can be turned back into responses.
+    detector = copy(detector)
+    detector.calibration = Calibration(slope=FLAT)
     pipeline = Pipeline(detector, threshold=0, **settings)
     results = (pipeline.detect(image.read()) for image in images)
-    return [Detections(found.boxes, find_peaks(detector, found.trace)[1]) for found in results]
+    return [Detections(x.boxes, np.log(x.scores / (1 - x.scores)) / FLAT) for x in results]
