@@ -40,8 +40,7 @@ def ious(boxes: ArrayLike, others: ArrayLike) -> NDArray[np.float64]:
 
 def cut_edges(boxes: Boxes, width: int, height: int) -> NDArray[np.bool_]:
     """(N, 4): whether the frame cuts each object on its left, top, right and bottom."""
-    slack = 1 + EDGE_SLACK * (boxes[:, 2:] - boxes[:, :2])
-    return np.hstack([boxes[:, :2] < slack, boxes[:, 2:] > (width, height) - slack])
+    return _cut_edges(_as_boxes(boxes), (float(width), float(height)))
 
 
 def _as_boxes(boxes: ArrayLike) -> Boxes:
@@ -69,6 +68,22 @@ def area(boxes: Boxes, row: int) -> float:
 @inlined
 def shared_area(boxes: Boxes, row: int, others: Boxes, other: int) -> float:
     return intersection(box_at(boxes, row), box_at(others, other))
+
+
+@inlined
+def is_cut(box: Box, edge: int, frame: tuple[float, float]) -> bool:
+    axis = edge % 2
+    gap = box[edge] if edge < 2 else frame[axis] - box[edge]
+    return gap < 1 + EDGE_SLACK * (box[axis + 2] - box[axis])
+
+
+@kernel
+def _cut_edges(boxes: Boxes, frame: tuple[float, float]) -> NDArray[np.bool_]:
+    cut = np.empty((len(boxes), 4), np.bool_)
+    for row in range(len(boxes)):
+        for edge in range(4):
+            cut[row, edge] = is_cut(box_at(boxes, row), edge, frame)
+    return cut
 
 
 @kernel

@@ -27,6 +27,7 @@ TAILS = 4.0  # the degrees of freedom of Student's t: boxes are now and then far
 ALIKE = 0.3  # the distance between appearances that speaks neither for nor against
 LOOKS = 10.0  # the evidence in a unit of that distance
 MOST_UNLIKE = 6.0  # the most that it can take away: somebody may be half hidden, or turn round
+STRANGE = 0.6  # a distance beyond this also counts once for each second unseen
 ON_TRIAL = 0.25  # a track with less trust than this ends when another takes its box
 LEAST_BID = 0.01
 
@@ -53,7 +54,9 @@ def _evidence(
     evidence = EXACT_FIT + _fit(track, box, score, frame)
     evidence += TRUSTED * track.trust + BOTH_STRONG * track.score * score
     if track.appearance_weight and evidence + LOOKS * ALIKE > 0:
-        evidence -= min(LOOKS * (distance(track.appearance, appearance) - ALIKE), MOST_UNLIKE)
+        unlike = distance(track.appearance, appearance)
+        evidence -= min(LOOKS * (unlike - ALIKE), MOST_UNLIKE)
+        evidence -= LOOKS * max(unlike - STRANGE, 0.0) * track.unseen
     return evidence
 
 

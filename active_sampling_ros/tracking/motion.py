@@ -51,7 +51,7 @@ class Motion(NamedTuple):
     shift: tuple[float, float]  # of the background
     difference: Plane  # in grey levels, once the shift and the exposure are taken out
     is_same_view: bool
-    is_cut: bool  # the background is gone. A blank one cannot tell, and is neither.
+    is_cut: bool  # the background is gone. A blank or covered one cannot tell, and is neither.
     is_relit: bool
 
     @classmethod
@@ -190,9 +190,10 @@ def _refined(first: Edges, second: Edges, x: int, y: int, axis: int, least: floa
 def _find_shift(
     edges: Edges, coarse: Edges, next_edges: Edges, next_coarse: Edges, objects: Boxes
 ) -> tuple[float, float, float, bool]:
-    """The background's shift in cells, how well its edges agree, and whether it has any."""
+    """The background's shift in cells, how well its edges agree, and whether it has enough."""
     background = _without(coarse, objects)
-    has_edges = _energy(background) > FEW_EDGES
+    # Somebody who fills the frame changes all of it, and that is no cut.
+    has_edges = _energy(background) > FEW_EDGES + _energy(coarse) / 3
     reach = (COLUMNS // (2 * REACH), ROWS // (4 * REACH))
     x, y = _best_shift(background, next_coarse, (0, 0), reach)
     background = _without(edges, objects)

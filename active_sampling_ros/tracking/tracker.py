@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.geometry.boxes import Boxes, box_at, cut_edges
+from active_sampling_ros.geometry.boxes import Boxes, box_at
 from active_sampling_ros.geometry.images import Image, with_channels
 from active_sampling_ros.geometry.objects import Objects
 from active_sampling_ros.geometry.windows import WindowSpace
@@ -84,9 +84,8 @@ class Tracker:
         by_x = (boxes[:, 0] + boxes[:, 2]).argsort()
         seen = (boxes, scores, classes, looks)
         matches = associate(tracks, *seen, self._size, by_x)
-        is_cut = cut_edges(boxes, *image.shape[1::-1])
         tracks, identities, self._next_identity = _update(
-            tracks, *matches, *seen, is_cut, self._size, self._elapsed, self._next_identity
+            tracks, *matches, *seen, self._size, self._elapsed, self._next_identity
         )
         self._scene = Scene(thumbnail, tracks, time)
         if not steady:
@@ -145,7 +144,6 @@ def _update(
     scores: Floats,
     classes: Indices,
     looks: Appearance,
-    is_cut: NDArray[np.bool_],
     frame: tuple[float, float],
     seconds: float,
     next_identity: int,
@@ -162,7 +160,7 @@ def _update(
         else:
             after[row] = tracks[owner]
             correct(track, box_at(boxes, row), scores[row], frame)
-            smooth(track, boxes, row, is_cut[row])
+            smooth(track, boxes, row, frame)
         remember(track, scores[row], looks[row], seconds)
         identities[row], scores[row] = track.identity, min(track.score, MOST_RISE * scores[row])
     count = len(boxes)

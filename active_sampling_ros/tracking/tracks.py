@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.geometry.boxes import Box, Boxes, box_at
+from active_sampling_ros.geometry.boxes import Box, Boxes, box_at, is_cut
 from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.tracking.appearance import LENGTH, Appearance
 
@@ -167,10 +167,11 @@ def remember(track: Track, score: float, appearance: Appearance, seconds: float)
 
 
 @inlined
-def smooth(track: Track, boxes: Boxes, row: int, is_cut: NDArray[np.bool_]) -> None:
+def smooth(track: Track, boxes: Boxes, row: int, frame: tuple[float, float]) -> None:
     """Move a box's edges to its track's, but not far, and not those that the frame cuts."""
-    most, steady = MOST_SMOOTHING * size_of(shape_of(box_at(boxes, row))), box_of(track.mean)
+    box, steady = box_at(boxes, row), box_of(track.mean)
+    most = MOST_SMOOTHING * size_of(shape_of(box))
     for edge in range(4):
-        step = min(max(steady[edge] - boxes[row, edge], -most), most)
-        if not is_cut[edge] and abs(step) > 1e-6:
+        step = min(max(steady[edge] - box[edge], -most), most)
+        if abs(step) > 1e-6 and not is_cut(box, edge, frame):  # a still box stays exact
             boxes[row, edge] += step

@@ -70,6 +70,25 @@ def test_a_double_box_does_not_take_an_identity_over():
     assert len(identities) == 1
 
 
+@pytest.mark.parametrize(("colour", "is_kept"), [(RED, True), (BLUE, False)])
+def test_whoever_steps_out_after_a_second_must_look_the_same(colour, is_kept):
+    camera, box = Camera(), person(300)
+    (identity,) = [camera.see(box, image=painted([box], [RED]))[1] for _ in range(10)][-1]
+    for _ in range(10):
+        camera.see([])
+    assert (camera.see(box, image=painted([box], [colour]))[1][0] == identity) == is_kept
+
+
+def test_somebody_who_fills_the_frame_is_no_cut(clip):
+    camera, identities = Camera(), set()
+    coats = np.random.default_rng(0).integers(60, 180, (3, 12, 16, 1), np.uint8)
+    for coat, left in zip(coats, (190, 110, 0), strict=True):
+        image = clip[0].copy()
+        image[:, left:] = coat.repeat(40, 0).repeat(40, 1)[:, left:]
+        identities.add(*camera.see((left, 0, 640, 480), image=image)[1])
+    assert len(identities) == 1
+
+
 def test_two_who_meet_and_turn_back_are_told_apart_by_their_colours():
     camera, identities = Camera(), set()
     for gap in (*range(80, 0, -8), *range(0, 80, 8)):
