@@ -57,7 +57,7 @@ _covariance = inlined(falloff)
 
 
 class GaussianProcess(NamedTuple):
-    """What is assumed of a detector's responses. The last six are those of `Tuning`."""
+    """What is assumed of a detector's responses. The last five are those of `Tuning`."""
 
     background: float
     deviation: float
@@ -69,7 +69,6 @@ class GaussianProcess(NamedTuple):
     prior_strength: float
     evidence: int
     level_steps: int
-    halvings: int
 
     @classmethod
     def of(cls, pattern: ResponsePattern, tau: float, tuning: Tuning) -> GaussianProcess:
@@ -82,7 +81,6 @@ class GaussianProcess(NamedTuple):
             prior_strength=float(tuning.prior_strength),
             evidence=tuning.evidence,
             level_steps=tuning.level_steps,
-            halvings=tuning.halvings,
         )
 
 
@@ -277,14 +275,12 @@ def _add_candidates(
     local: _Local,
     origin: _Origin,
     count: int,
-    between: int,
+    between: bool,
 ) -> int:
-    """The lattice windows around a seed, on its level and others. On its own, they are
-    also those of a stride that is halved `between` times.
-    """
+    """The lattice windows around a seed, on its level and others. `between` adds half strides."""
     own = int(origin.level)
     stride = table.levels[own].stride
-    for halvings in range(max(between - 1, 0), between + 1):
+    for halvings in range(1 + between):
         count = _add_square(table, local, origin, count, own, stride >> halvings, 3)
     level_step = max(table.widths[2] / process.level_steps, 1.0)
     for away in range(-process.level_steps, process.level_steps + 1):
@@ -292,18 +288,6 @@ def _add_candidates(
         if 0 < abs(away) <= 1 + table.widths[2] and 0 <= number < len(table.levels):
             count = _add_square(table, local, origin, count, number, stride, 2)
     return count
-
-
-@inlined
-def _halvings(table: Table, process: GaussianProcess, seed: int) -> int:
-    """How finely to look around a seed: once more than it took to find it, within the limit."""
-    level, halvings = table.levels[table.windows[seed, 0]], 0
-    x, y = table.windows[seed, 1] - level.left, table.windows[seed, 2] - level.top
-    while halvings < process.halvings and level.stride >> (halvings + 1):
-        step, halvings = level.stride >> halvings, halvings + 1
-        if x % step == 0 and y % step == 0:
-            break
-    return halvings
 
 
 @kernel
@@ -327,7 +311,7 @@ def shortlist(
         evidence, best = _gather(table, process, origin, response, local.points)
         if best > response:
             continue
-        between = _halvings(table, process, seed) if response > process.tau else 0
+        between = response > process.tau and table.levels[own].stride > 1
         stop = _add_candidates(table, process, local, origin, evidence, between)
         spread = _condition(local, process, evidence, stop)
         last_number, last_z_score = own, 0.0

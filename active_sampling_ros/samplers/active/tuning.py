@@ -71,7 +71,6 @@ class Tuning:
     reach: float = 2.2  # observations further apart say little about each other
     evidence: int = MAX_EVIDENCE  # the nearest observations, which a prediction rests on
     level_steps: int = MAX_LEVEL_STEPS  # levels with candidates above a seed, and as many below
-    halvings: int = 1  # of the stride, at most, between the lattice's points
     neighbourhood: float = 1.0  # delta of equation 2
     goal: float = 0.5  # a peak is worth finding from this far above tau
     steepness: float = 2.2  # of the logistic curve from a z-score to a probability
