@@ -32,7 +32,7 @@ from active_sampling_ros.detectors.features.cell_grid import (
     price,
     price_together,
 )
-from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace
+from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace, no_windows
 from active_sampling_ros.runtime.simd import LANES
 from active_sampling_ros.runtime.threads import Workers
 
@@ -84,6 +84,7 @@ class CellFrame(Frame):
         spare = SPARE_WINDOWS * layout.span[0] * layout.span[1] + 4 * LANES
         self._store.renew(layout, int(starts[-1]) + spare)
         self.features = self._store.features
+        self.run = no_windows()  # those that `prepare` last gave the places of
         stamps, generation = self._store.stamps, self._store.generation
         self._grid = (space.levels, starts, layout.span, stamps, generation)
 
@@ -96,7 +97,7 @@ class CellFrame(Frame):
 
     @abstractmethod
     def respond(self, places: Places, responses: Responses, part: int, parts: int) -> None:
-        """Score one of `parts` equal runs of windows, whose cells are ready."""
+        """Score one of `parts` equal shares of `self.run`, whose cells are ready."""
 
     def score(self, windows: Windows) -> Responses:
         responses = np.empty(len(windows), np.float32)
@@ -113,6 +114,7 @@ class CellFrame(Frame):
             if cells:
                 worthwhile = cells * self.layout.cost > SHARED_COST
                 self.workers.share(self.fill, patches, worthwhile=worthwhile)
+            self.run = windows[start : start + len(places)]
             yield start, places
             start += len(places)
 

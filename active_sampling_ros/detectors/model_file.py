@@ -18,7 +18,7 @@ from active_sampling_ros.geometry.windows import Geometry
 from active_sampling_ros.runtime.files import replacing
 
 FORMAT = "active_sampling_ros model"
-VERSION = 1
+VERSION = 2  # a file of version 1 is one of version 2 with no `overhang` in its geometry
 MAX_BYTES = 256 * 2**20  # unpacked
 SHIPPED = Path(__file__).parents[1] / "models"
 
@@ -86,9 +86,9 @@ class Model:
         header = json.loads(arrays.pop("header").tobytes()) if "header" in arrays else {}
         if header.pop("format", None) != FORMAT:
             raise InputError("it is not a model of active_sampling_ros")
-        if (version := header.pop("version")) != VERSION:
+        if (version := header.pop("version")) not in range(1, VERSION + 1):
             raise InputError(
-                f"its format is version {version!r}, and this release reads version {VERSION};"
+                f"its format is version {version!r}, and this release reads up to {VERSION};"
                 " a newer file needs a newer active_sampling_ros"
             )
         header["geometry"] = Geometry(**header["geometry"])

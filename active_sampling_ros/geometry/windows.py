@@ -51,6 +51,9 @@ class Geometry:
     border: int = 0  # how far a window may reach outside its level
     min_scale: float = 1.0  # by how much the first level shrinks the frame, by default
     max_scale: float | None = None  # and the last; None goes on while a window fits
+    # How much further than the border a window may reach past the frame's left, top, right and
+    # bottom, for a detector that knows objects which the frame cuts.
+    overhang: tuple[int, int, int, int] = (0, 0, 0, 0)
 
     def __post_init__(self) -> None:
         require_numbers("window", self.window, 2, 1, 1024, whole=True)
@@ -61,10 +64,14 @@ class Geometry:
         require_number("min_scale", self.min_scale, 1 / 64, 4096)
         if self.max_scale is not None:
             require_number("max_scale", self.max_scale, self.min_scale, 65535)
+        require_numbers("overhang", self.overhang, 4, 0, max(self.window), whole=True)
+        if any(reach % self.stride for reach in self.overhang):
+            raise InputError(f"overhang must be in whole strides, not {self.overhang}")
         if min(self.box[2] - self.box[0], self.box_height) < 1:
             raise InputError(f"box must be at least one pixel wide and tall, not {self.box}")
         object.__setattr__(self, "window", tuple(int(side) for side in self.window))
         object.__setattr__(self, "box", tuple(float(edge) for edge in self.box))
+        object.__setattr__(self, "overhang", tuple(int(reach) for reach in self.overhang))
 
     @property
     def box_height(self) -> float:
@@ -105,7 +112,7 @@ class WindowSpace:
         count = math.floor(math.log(largest / smallest, geometry.scale_step) + 1e-9) + 1
         scales = smallest * geometry.scale_step ** np.arange(max(count, 0), dtype=np.float64)
         levels = np.empty(len(scales), LEVEL)
-        shape = (*geometry.window, int(geometry.stride), int(geometry.border))
+        shape = (*geometry.window, int(geometry.stride), int(geometry.border), geometry.overhang)
         count, self.size, pixels = _lay_out(levels, scales, width, height, shape, region)
         if self.size > MAX_WINDOWS or pixels > MAX_PYRAMID_PIXELS:
             raise self._too_large(smallest)
@@ -189,12 +196,17 @@ def nearest_point(position: float, origin: int, count: int, stride: int) -> int:
 
 
 @inlined
-def _axis(size: int, low: float, high: float, window: int, stride: int, border: int) -> Any:
+def _axis(size: int, shares: Any, window: int, stride: int, border: int, overhang: Any) -> Any:
     """The first position and the number of the windows between two shares of a level's side."""
+    low, high = shares
     # A region keeps the whole frame's lattice, so it changes no window's response.
     skipped = int(low * size / stride + 0.5)
     room = int(high * size + 0.5) + 2 * border - window
-    return skipped * stride - border, room // stride + 1 - skipped
+    count = room // stride + 1 - skipped
+    before, after = overhang[0] // stride * (low == 0), overhang[1] // stride * (high == 1)
+    # Where a window needs more than the longer overhang to fit, too little of it is in view.
+    fits = count + max(before, after) > 0
+    return (skipped - before) * stride - border, (count + before + after) * fits
 
 
 @kernel
@@ -202,13 +214,13 @@ def _lay_out(
     levels: Levels, scales: NDArray[np.float64], width: int, height: int, shape: Any, region: Any
 ) -> tuple[int, int, int]:
     """Fill in `levels` while a window fits. Returns the numbers of levels, windows and pixels."""
-    window_width, window_height, stride, border = shape
+    window_width, window_height, stride, border, overhang = shape
     count = size = pixels = 0
     for scale in scales:
         level = levels[count]
         level.width, level.height = int(np.rint(width / scale)), int(np.rint(height / scale))
-        left, columns = _axis(level.width, region[0], region[2], window_width, stride, border)
-        top, rows = _axis(level.height, region[1], region[3], window_height, stride, border)
+        left, columns = _axis(level.width, region[::2], window_width, stride, border, overhang[::2])
+        top, rows = _axis(level.height, region[1::2], window_height, stride, border, overhang[1::2])
         if columns < 1 or rows < 1 or level.width < 1 or level.height < 1:
             break
         level.x_scale, level.y_scale = width / level.width, height / level.height

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,10 +12,12 @@ import pytest
 from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.demo.clip import read_clip
 from active_sampling_ros.detectors.channels import ChannelsDetector
-from active_sampling_ros.detectors.channels.cascade import QUESTIONS, STAGE, TREE_DEPTH
+from active_sampling_ros.detectors.channels.classifiers import QUESTIONS, STAGE, TREE_DEPTH
 from active_sampling_ros.geometry.windows import WindowSpace
 from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training.classifier.examples import features_of
+
+VERSION_1 = Path(__file__).with_name("data") / "channels_version_1.npz"
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +35,11 @@ def people(clip):
     return clip[4]
 
 
-def opened(detector, image, scale=None, threads=1):
+def opened(detector, image, scale=None, threads=1, **changes):
     heights = [scale * detector.geometry.box_height] * 2 if scale else []
-    space = WindowSpace(detector.geometry, image.shape[1], image.shape[0], *heights)
+    space = WindowSpace(
+        replace(detector.geometry, **changes), image.shape[1], image.shape[0], *heights
+    )
     return detector.open(image, space, Workers(threads))
 
 
@@ -79,7 +84,8 @@ def plain_response(model, features):
     if margins.min() >= 0:
         return margins[-1] * model.arrays["margin_gain"]
     end = np.argmax(margins < 0)
-    return np.log(np.interp(0, margins[[end, end - 1]], [end, end - 1]) / len(floors))
+    longest = max(len(array) for name, array in model.arrays.items() if name.startswith("floors"))
+    return np.log(np.interp(0, margins[[end, end - 1]], [end, end - 1]) / longest)
 
 
 def test_features_equal_a_plain_implementation(detector, people):
@@ -106,7 +112,7 @@ def test_a_near_object_has_the_features_of_a_far_one(detector, people):
 
 
 def test_responses_equal_a_plain_cascade(detector, people):
-    frame = opened(detector, people)
+    frame = opened(detector, people, overhang=(0, 0, 0, 0))
     windows = frame.space.lattice()
     responses = frame.score(windows)
     ranks = np.geomspace(1, len(windows), 80).astype(int) - 1
@@ -202,6 +208,15 @@ def test_tracking_keeps_the_people_and_a_deadline_cuts_short(clip, seen_by_hog):
     assert hurried.cut_short and hurried.windows < hurried.budget
 
 
+def test_a_model_of_the_first_release_gives_the_results_that_it_gave(people):
+    found = Pipeline(model=VERSION_1, sampler="sliding", threshold=0).detect(people)
+    corners = [(154.8, 247.0), (330.7, 205.1), (311.9, 430.7), (346.4, 215.6), (65.1, 219.6)]
+    np.testing.assert_allclose(found.boxes[:, ::3], corners, atol=0.06)
+    np.testing.assert_allclose(
+        found.scores, [0.99994, 0.99982, 0.99981, 0.00778, 0.0073], atol=2e-5
+    )
+
+
 def with_question(model, column, value):
     questions = model.arrays["questions"].copy()
     questions[-1, -1, column] = value
@@ -217,6 +232,9 @@ def with_question(model, column, value):
         (lambda model: {"floors": model.arrays["floors"][:-1]}, "'questions' is int32"),
         (lambda model: {"floors": model.arrays["floors"][:0]}, "not 0"),
         (lambda model: {"leaves": model.arrays["leaves"] * np.float32(1e30)}, "within 1e6"),
+        (lambda model: {"cuts": model.arrays["cuts"] + np.int32(1)}, "hides"),
+        (lambda model: {"cuts": model.arrays["cuts"] + np.int32(16)}, "must leave"),
+        (lambda model: {"cuts": np.tile(model.arrays["cuts"], (2, 1))}, "missing"),
         (lambda model: {"margin_gain": np.array(0, np.float32)}, "positive"),
     ],
 )
@@ -227,7 +245,7 @@ def test_an_unsafe_model_is_refused(detector, change, message):
 
 
 def test_a_window_that_is_not_whole_cells_is_refused(detector):
-    for geometry in ({"stride": 8}, {"window": (66, 128)}):
+    for geometry in ({"stride": 2}, {"window": (66, 128)}):
         with pytest.raises(InputError, match="stride of 4"):
             ChannelsDetector(
                 replace(detector.model, geometry=replace(detector.geometry, **geometry))

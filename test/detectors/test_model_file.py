@@ -8,6 +8,8 @@ import pytest
 
 from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.detectors import model_file
+from active_sampling_ros.detectors.channels import ChannelsDetector
+from active_sampling_ros.detectors.channels.classifiers import pack_classifiers
 from active_sampling_ros.detectors.discovery import load_detector
 from active_sampling_ros.detectors.model_file import Model
 
@@ -52,9 +54,9 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "newer"),
+        ({"version": 3}, "newer"),
         ({"format": "other"}, "not a model"),
-        ({"detector": "hos"}, "for the detector 'hos'"),
+        ({"detector": "channels"}, "stride of 4"),
         ({"tau": None}, "tau"),
         ({"geometry": {"window": [64, 64], "box": [0, 0, 9, 9]}}, "weights"),
     ],
@@ -92,6 +94,13 @@ def test_damaged_bytes_are_refused_or_harmless(model, tmp_path):
 @pytest.mark.parametrize("name", STORED)
 def test_any_value_in_a_header_or_array_is_refused_or_runs(name, tmp_path, clip):
     random, path, model = np.random.default_rng(0), tmp_path / "a.npz", load_detector(name).model
+    if name == "channels":  # one stage of three classifiers, since saving them all is slow
+        classifiers = ChannelsDetector().classifiers[:3]
+        stages = ({"questions": x.questions[:16], "leaves": x.leaves[:16]} for x in classifiers)
+        short = [
+            replace(x, floors=x.floors[:1], **y) for x, y in zip(classifiers, stages, strict=True)
+        ]
+        model = replace(model, arrays=pack_classifiers(short))
     values = [None, "x", [], {}, True, -1, 0, 1, 3, 0.3, 200, 10**9, 1e30, float("nan"), 10**400]
 
     def spoil(node):

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from cropping import cropped, is_found_cut
 
 from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.demo.clip import read_clip
@@ -14,7 +15,7 @@ from active_sampling_ros.evaluation.labels import Label, LabelledImage, Labelled
 from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training import Options, augmentation, train
 from active_sampling_ros.training.channels.boosting import Booster
-from active_sampling_ros.training.classifier import Grain, examples
+from active_sampling_ros.training.classifier import Grain, background, examples
 from active_sampling_ros.training.classifier.shape import choose_geometry
 
 GRAIN = Grain(stride=4, scale_step=1.1, sides=(32, 62))
@@ -47,7 +48,8 @@ def draw_signs(folder, count, seed, turned=False):
 )
 def test_a_trained_model_finds_unseen_objects(tmp_path, detector, rotate):
     signs, out = draw_signs(tmp_path, 20, 0, rotate), tmp_path / "signs.npz"
-    model = train(signs, detector, out, rotate=rotate, **QUICK | {"effort": 0.15}).model
+    options = QUICK | {"effort": 0.15} | ({"cut": False} if rotate else {})
+    model = train(signs, detector, out, rotate=rotate, **options).model
     assert model.label == "sign" and model.pattern is not None
     pipeline, unseen = (
         Pipeline(detector, model=out, threshold=0),
@@ -56,6 +58,13 @@ def test_a_trained_model_finds_unseen_objects(tmp_path, detector, rotate):
     accuracy = score(unseen, [pipeline.detect(image.read()) for image in unseen])
     recall, false_per_image = accuracy.at_threshold(0.5)
     assert accuracy.ap > 0.85 and recall >= 0.7 and false_per_image <= 0.25
+    if (detector, rotate) == ("channels", False):
+        pipeline.update(threshold=0.5)
+        for shares in [(0, 0, 0, 0.3), (0, 0.25, 0, 0), (0.35, 0, 0, 0), (0, 0, 0.35, 0)]:
+            shots = (cropped(image.read(), image.boxes[0], shares) for image in unseen)
+            assert (
+                np.mean([is_found_cut(pipeline.detect(image), box) for image, box in shots]) > 0.6
+            )
 
 
 @pytest.mark.parametrize("detector", ["hog", "channels"])
@@ -78,9 +87,12 @@ def test_the_seed_decides_the_model_and_threads_do_not(tmp_path, detector):
 
 
 def geometry_for(sizes, **options):
-    labels = tuple(Label("thing", (5, 5, 5 + width, 5 + height)) for width, height in sizes)
+    labels = tuple(Label("thing", (50, 50, 50 + width, 50 + height)) for width, height in sizes)
     training = LabelledSet([LabelledImage("unread.png", labels)])
-    job = SimpleNamespace(training=training, options=Options(**options), rule=ByOverlap())
+    shapes = {"unread.png": (9999, 9999)}
+    job = SimpleNamespace(
+        training=training, options=Options(**options), rule=ByOverlap(), shapes=shapes
+    )
     return choose_geometry(job, GRAIN)[0]
 
 
@@ -104,6 +116,7 @@ def test_sizes_and_turning_change_the_search():
     assert width == height > 60
     usual, larger = (geometry_for([(100, 200)], object_size=size) for size in (0, 400))
     assert larger.min_scale == pytest.approx(2 * usual.min_scale)
+    assert geometry_for([(40, 100)] * 5 + [(9999, 20)] * 6) == geometry_for([(40, 100)] * 5)
     with pytest.raises(InputError, match="too small"):
         geometry_for([(3, 4)] * 20)
 
@@ -126,16 +139,16 @@ def mined(tmp_path, monkeypatch):
     detector, people = ChannelsDetector(), cv2.resize(read_clip()[20], None, fx=1.3, fy=1.3)
     cv2.imwrite(str(tmp_path / "people.png"), people)
     boxes = Pipeline(detector, sampler="sliding").detect(people).boxes
-    cutter = examples.Examples(detector, detector.geometry.box_height, rotate=False)
-    monkeypatch.setattr(examples, "UPSIDE_DOWN_SHARE", 0)
+    cutter = examples.Examples(detector, detector.geometry.box_height, False, augmentation.USUAL)
+    monkeypatch.setattr(background, "QUARTER_TURNS", (1, 0, 0, 0))
 
     def count(labelled=False, ignore=False, doubt=np.inf):
         labels = tuple(Label("person", tuple(box), ignore=ignore) for box in boxes if labelled)
         image, sure = LabelledImage(tmp_path / "people.png", labels), detector.calibration.midpoint
         randoms = map(np.random.default_rng, range(3))
-        return sum(
-            len(cutter.negatives(image, 999, sure + 1, doubt, each).fair) for each in randoms
-        )
+        views = (background.Background(cutter, image, doubt, each) for each in randoms)
+        scans = ((view, background.Scan(view.frame.space.lattice())) for view in views)
+        return sum(len(view.mine(scan, 999, sure + 1).fair) for view, scan in scans)
 
     return count
 

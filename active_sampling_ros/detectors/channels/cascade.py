@@ -1,41 +1,46 @@
-"""A soft cascade of shallow trees (Bourdev and Brandt, 2005), and its response.
+"""Soft cascades of shallow trees (Bourdev and Brandt, 2005), and their response.
 
 A tree's question compares the sum or the difference of two bytes of a window with a threshold.
 After each stage of trees, a window whose running sum has fallen below the stage's floor is dropped.
 
-The response is continuous. A dropped window gets the logarithm of the share of the trees that it
-passed, up to the point where its margin over the floors crossed zero. So it is negative, and rises
-towards an object long before any window gets through. One that gets through has its last margin.
+The response is continuous. A dropped window gets the logarithm of the stages that it passed, up to
+the point where its margin over the floors crossed zero, as a share of the longest cascade. So it is
+negative, and rises towards an object long before any window gets through. One that gets through
+has its last margin. A cut window's is then `_tempered`.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from active_sampling_ros.detectors.channels.classifiers import (
+    LEAVES,
+    QUESTIONS,
+    STAGE,
+    TREE_DEPTH,
+    Classifier,
+)
+from active_sampling_ros.detectors.channels.cuts import Reaches, first_in_reach
 from active_sampling_ros.detectors.channels.features import DEPTH, Cells
 from active_sampling_ros.detectors.features.cell_grid import Places
-from active_sampling_ros.detectors.model_file import Model
-from active_sampling_ros.errors import InputError
-from active_sampling_ros.geometry.windows import Responses
+from active_sampling_ros.geometry.windows import Levels, Responses, Windows
 from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.runtime.simd import LANES, convert, element, load, store
 
-TREE_DEPTH = 3
-LEAVES = 2**TREE_DEPTH
-QUESTIONS = LEAVES - 1  # in a tree; question q leads to 2q + 1 for no and 2q + 2 for yes
-STAGE = 16  # trees
-MAX_TREES = 2**14
 FIRST_MARGIN = 1.0  # what every window is taken to start with
+UNSEEN = 0.3  # the stages that a window is taken to pass if no classifier sees enough of it
+CUT_SLOPE = 0.15  # of a cut window's response above the knee
 
 _STAGE_NUMBERS = STAGE * QUESTIONS * 4  # two offsets, a flip and a threshold for each question
-_AIMED_STAGES = 8  # kept at a time
+_AIMED_STAGES = 16  # kept at a time
 
 
-class Cascade(NamedTuple):
-    """The trees as kernels take them.
+class Cascades(NamedTuple):
+    """The trees of all of a model's classifiers, end to end, as kernels take them.
 
     Where a window's bytes lie depends on its level's pitch. A question's four numbers are
     `numbers + rows * pitch`, and the rows of its flip and its threshold are zero.
@@ -45,7 +50,12 @@ class Cascade(NamedTuple):
     rows: NDArray[np.int16]
     leaves: NDArray[np.float32]
     floors: NDArray[np.float32]
-    margin_gain: float
+    starts: NDArray[np.int64]  # each cascade's first stage, and then the end
+    gains: NDArray[np.float32]
+    longest: int
+    near_scale: float  # a cut window of a smaller scale responds less,
+    far_penalty: float  # by this for each factor of e: small objects are seldom cut
+    knee: float  # the response that scores 0.5
 
 
 class _Scratch(NamedTuple):
@@ -54,67 +64,116 @@ class _Scratch(NamedTuple):
     reached: NDArray[np.int64]  # the question that each tree of a stage has come to
 
 
-def unpack_cascade(model: Model, span: tuple[int, int]) -> Cascade:
-    """Check a model's trees against a window of `span` cells."""
-    floors = model.array("floors", np.float32, (None,))
-    trees = len(floors) * STAGE
-    if not 0 < trees <= MAX_TREES:
-        raise InputError(f"a cascade has from {STAGE} to {MAX_TREES} trees, not {trees}")
-    questions = model.array("questions", np.int32, (trees, QUESTIONS, 4)).reshape(-1, 4)
-    leaves = model.array("leaves", np.float32, (trees, LEAVES))
-    margin_gain = float(model.array("margin_gain", np.float32, ()))
-    row_bytes = span[0] * DEPTH
-    if (questions < 0).any() or (questions >= (row_bytes * span[1],) * 2 + (256, 511)).any():
-        raise InputError("a tree asks about a feature outside the window, or of a value past 510")
-    if max(np.abs(leaves).max(), np.abs(floors).max()) > 1e6 or not 0 < margin_gain <= 1e6:
-        raise InputError("leaves, floors and margin_gain must be within 1e6, and the last positive")
-    rows = np.zeros_like(questions)
-    rows[:, :2], questions[:, :2] = np.divmod(questions[:, :2], row_bytes)
-    return Cascade(questions.astype(np.int16), rows.astype(np.int16), leaves, floors, margin_gain)
+def join_cascades(
+    classifiers: Sequence[Classifier],
+    columns: int,
+    near_scale: float,
+    far_penalty: float,
+    knee: float,
+) -> Cascades:
+    """The cascades of `classifiers`, whose window is `columns` cells wide."""
+    numbers = np.concatenate([each.questions for each in classifiers]).reshape(-1, 4)
+    rows = np.zeros_like(numbers)
+    rows[:, :2], numbers[:, :2] = np.divmod(numbers[:, :2], columns * DEPTH)
+    stages = [len(each.floors) for each in classifiers]
+    return Cascades(
+        numbers=numbers.astype(np.int16),
+        rows=rows.astype(np.int16),
+        leaves=np.concatenate([each.leaves for each in classifiers]),
+        floors=np.concatenate([each.floors for each in classifiers]),
+        starts=np.cumsum([0, *stages], dtype=np.int64),
+        gains=np.array([each.margin_gain for each in classifiers], np.float32),
+        longest=max(stages),
+        near_scale=near_scale,
+        far_penalty=far_penalty,
+        knee=knee,
+    )
 
 
 @kernel
-def run_cascade(
-    cells: Cells, places: Places, fields: Any, responses: Responses, part: int, parts: int
+def run_cascades(
+    fields: Any,
+    reaches: Reaches,
+    levels: Levels,
+    windows: Windows,
+    cells: Cells,
+    places: Places,
+    responses: Responses,
+    part: int,
+    parts: int,
 ) -> None:
-    """Score one of `parts` equal runs of windows. `fields` are those of Cascade."""
-    cascade = Cascade(*fields)
+    """Score one of `parts` equal shares of the windows. `fields` are those of Cascades."""
+    cascades = Cascades(*fields)
     scratch = _Scratch(
         np.empty(_AIMED_STAGES * _STAGE_NUMBERS, np.int32),
         np.zeros(_AIMED_STAGES, np.int64),
         np.empty(STAGE, np.int64),
     )
     for index in range(len(places) * part // parts, len(places) * (part + 1) // parts):
+        level = levels[windows[index, 0]]
+        number = first_in_reach(reaches, level, windows[index, 1], windows[index, 2])
+        if number < 0:
+            responses[index] = np.log(UNSEEN / cascades.longest)
+            continue
+        penalty = np.float32(0)
+        if number > 0 and level.y_scale < cascades.near_scale:
+            penalty = np.float32(cascades.far_penalty * np.log(cascades.near_scale / level.y_scale))
         start, pitch = places[index, 0] * DEPTH, places[index, 1] * DEPTH
-        responses[index] = _response(cascade, scratch, cells, start, pitch)
+        response = _response(cascades, number, penalty, scratch, cells, start, pitch)
+        responses[index] = _tempered(response, cascades.knee) if number else response
 
 
 @inlined
-def _response(cascade: Cascade, scratch: _Scratch, cells: Cells, start: int, pitch: int) -> float:
+def _tempered(response: float, knee: float) -> float:
+    """Lower a cut window's response on both sides of the knee, but not across it.
+
+    A cut box is large and rests on little. Unless it is clearly the better, it should not suppress
+    a whole object that it overlaps.
+    """
+    if response <= 0 or knee <= 0:
+        return response
+    return (
+        knee * (response / knee) ** 3 if response < knee else knee + CUT_SLOPE * (response - knee)
+    )
+
+
+@inlined
+def _response(
+    cascades: Cascades,
+    number: int,
+    penalty: Any,
+    scratch: _Scratch,
+    cells: Cells,
+    start: int,
+    pitch: int,
+) -> float:
+    """The `penalty` is paid a little at each stage, so that it also drops windows sooner."""
+    first, stop, gain = cascades.starts[number], cascades.starts[number + 1], cascades.gains[number]
+    toll = penalty / (gain * np.float32(stop - first))
     total, before = np.float32(0), np.float32(FIRST_MARGIN)
-    for stage in range(len(cascade.floors)):
-        first = _aim_stage(cascade, scratch, stage, pitch)
-        _descend(scratch, first, cells, start)
+    for stage in range(first, stop):
+        _descend(scratch, _aim_stage(cascades, scratch, stage, pitch), cells, start)
+        total -= toll
         for tree in range(STAGE):
             leaf = (stage * STAGE + tree) * LEAVES + scratch.reached[tree] - QUESTIONS
-            total += element(cascade.leaves, leaf)
-        margin = total - cascade.floors[stage]
+            total += element(cascades.leaves, leaf)
+        margin = total - cascades.floors[stage]
         if margin < 0:
-            passed = stage + before / (before - margin)
-            return np.log(np.float32(passed / len(cascade.floors)))
+            passed = stage - first + before / (before - margin)
+            return np.log(np.float32(passed / cascades.longest))
         before = margin
-    return float(before * cascade.margin_gain)
+    return float(before * gain)
 
 
 @inlined
-def _aim_stage(cascade: Cascade, scratch: _Scratch, stage: int, pitch: int) -> int:
+def _aim_stage(cascades: Cascades, scratch: _Scratch, stage: int, pitch: int) -> int:
     """Have a stage's questions ready for this pitch. Returns where they begin."""
-    slot, key = stage & (_AIMED_STAGES - 1), pitch * MAX_TREES + stage
+    slot, key = stage & (_AIMED_STAGES - 1), pitch * len(cascades.floors) + stage
     if scratch.keys[slot] != key:
         scratch.keys[slot] = key
         for at in range(0, _STAGE_NUMBERS, LANES):
-            numbers = convert(load(cascade.numbers, stage * _STAGE_NUMBERS + at, LANES), np.int32)
-            rows = convert(load(cascade.rows, stage * _STAGE_NUMBERS + at, LANES), np.int32)
+            numbers = convert(load(cascades.numbers, stage * _STAGE_NUMBERS + at, LANES), np.int32)
+            rows = convert(load(cascades.rows, stage * _STAGE_NUMBERS + at, LANES), np.int32)
             store(scratch.aimed, slot * _STAGE_NUMBERS + at, numbers + rows * pitch)
     return slot * _STAGE_NUMBERS
 

@@ -1,15 +1,20 @@
-"""The `channels` plugin: a soft cascade over lazily computed cells."""
+"""The `channels` plugin: soft cascades over lazily computed cells."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from active_sampling_ros.detectors.cells import CellFrame, CellLayout, CellStore, Patches, Places
-from active_sampling_ros.detectors.channels.cascade import run_cascade, unpack_cascade
+from active_sampling_ros.detectors.channels.cascade import join_cascades, run_cascades
+from active_sampling_ros.detectors.channels.classifiers import (
+    unpack_classifiers,
+    with_mirror_images,
+)
+from active_sampling_ros.detectors.channels.cuts import SLACK, reaches_of
 from active_sampling_ros.detectors.channels.features import CELL, DEPTH, WIDEST, fill_cells
 from active_sampling_ros.detectors.channels.octaves import make_octaves
 from active_sampling_ros.detectors.model_file import Model, StoredDetector
-from active_sampling_ros.errors import InputError
+from active_sampling_ros.errors import InputError, require_number
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.geometry.windows import Responses, WindowSpace
 from active_sampling_ros.runtime.threads import Workers
@@ -18,7 +23,7 @@ CELL_COST = 0.25  # measured, in background windows scored from ready cells
 
 
 class ChannelsDetector(StoredDetector):
-    """Its model holds `questions`, `leaves`, `floors` and `margin_gain`: see docs/plugins.md."""
+    """docs/detectors.md describes the arrays of its model."""
 
     name = "channels"
     shipped_model = "channels_people.npz"
@@ -30,8 +35,16 @@ class ChannelsDetector(StoredDetector):
             raise InputError("channels needs a stride of 4, and a window in steps of 4 px")
         span = (width // CELL, height // CELL)
         self.layout = CellLayout(span, DEPTH, np.uint8, max(WIDEST, span[0]), CELL_COST)
-        self.cascade = unpack_cascade(model, span)
         self.idle_stores: list[CellStore] = []
+
+        prior = {name: model.details.get(name, 0.0) for name in ("near_scale", "far_penalty")}
+        for name, value in prior.items():
+            require_number(name, value, 0, 65535)
+        self.classifiers = with_mirror_images(unpack_classifiers(model, span), span)
+        numbers = map(float, (*prior.values(), self.calibration.midpoint))
+        # numba takes plain tuples much faster than named ones.
+        self.cascades = tuple(join_cascades(self.classifiers, span[0], *numbers))
+        self.reaches = reaches_of([each.cut for each in self.classifiers], self.geometry)
 
     def open(self, image: Image, space: WindowSpace, workers: Workers) -> ChannelsFrame:
         return ChannelsFrame(self, image, space, workers)
@@ -44,12 +57,13 @@ class ChannelsFrame(CellFrame):
         self, detector: ChannelsDetector, image: Image, space: WindowSpace, workers: Workers
     ) -> None:
         super().__init__(detector.layout, detector.idle_stores, space, workers)
-        # numba takes plain tuples much faster than named ones.
-        self._octaves = tuple(make_octaves(image, space.levels))
-        self._cascade = tuple(detector.cascade)
+        self._detector, self._octaves = detector, tuple(make_octaves(image, space.levels))
+        self.reaches = detector.reaches  # training changes these, to pretend that there are edges
 
     def fill(self, patches: Patches, part: int, parts: int) -> None:
-        fill_cells(self._octaves, self.space.levels, patches, self.features, part, parts)
+        margin = max(int(self.space.geometry.border), SLACK)
+        fill_cells(self._octaves, self.space.levels, margin, patches, self.features, part, parts)
 
     def respond(self, places: Places, responses: Responses, part: int, parts: int) -> None:
-        run_cascade(self.features, places, self._cascade, responses, part, parts)
+        run = (self.reaches, self.space.levels, self.run, self.features, places)
+        run_cascades(self._detector.cascades, *run, responses, part, parts)

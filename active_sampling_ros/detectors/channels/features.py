@@ -61,6 +61,13 @@ _FAINT = 6.0  # a cell's magnitude at which normalising gives it half of full st
 _CHROMA_GAIN = 640.0
 
 
+def mirrored_features(span: tuple[int, int]) -> NDArray[np.intp]:
+    """For each byte of a window of `span` cells, the one that a mirror turns it into."""
+    channels = [0, 5, 4, 3, 2, 1, 6, 7, 8, 13, 12, 11, 10, 9, 14, 15]
+    features = np.arange(span[1] * span[0] * DEPTH).reshape(span[1], span[0], DEPTH)
+    return features[:, ::-1, channels].ravel()
+
+
 class _View(NamedTuple):
     """A level as the pyramid's kernels take it, measured against an octave and not the frame."""
 
@@ -72,9 +79,12 @@ class _View(NamedTuple):
 
 @kernel
 def fill_cells(
-    fields: Any, levels: Levels, patches: Patches, cells: Cells, part: int, parts: int
+    fields: Any, levels: Levels, margin: int, patches: Patches, cells: Cells, part: int, parts: int
 ) -> None:
-    """Compute the cells of patches[part::parts]. `fields` are those of Octaves."""
+    """Compute the cells of patches[part::parts], up to `margin` pixels outside their levels.
+
+    `fields` are those of Octaves.
+    """
     octaves = Octaves(*fields)
     widest = 0
     for index in range(part, len(patches), parts):
@@ -86,6 +96,8 @@ def fill_cells(
     for index in range(part, len(patches), parts):
         patch = patches[index]
         level, octave = levels[patch.level], octaves.of_level[patch.level]
+        if not _trim(patch, level, margin):
+            continue
         x_scale, y_scale = level.x_scale / (1 << octave), level.y_scale / (1 << octave)
         fine = _View(level.width, level.height, x_scale, y_scale)
         coarse = _View(-(-level.width // CELL), -(-level.height // CELL), x_scale, y_scale)
@@ -107,6 +119,18 @@ def fill_cells(
                 blend_rows(colour, coarse, _nearest_cell(patch.y) + row, colour_span)
                 _take_chroma(colour, patch.columns, chroma)
                 _close_row(sums, chroma, row, patch.columns, cells, patch.place + row * patch.pitch)
+
+
+@inlined
+def _trim(patch: Any, level: Any, margin: int) -> bool:
+    """Drop the cells that lie wholly past the margin. Returns whether any are left."""
+    left, top = max((-margin - patch.x) // CELL, 0), max((-margin - patch.y) // CELL, 0)
+    right = min(-((patch.x - level.width - margin) // CELL), patch.columns)
+    bottom = min(-((patch.y - level.height - margin) // CELL), patch.rows)
+    patch.x, patch.y = patch.x + left * CELL, patch.y + top * CELL
+    patch.columns, patch.rows = right - left, bottom - top
+    patch.place += top * patch.pitch + left
+    return left < right and top < bottom
 
 
 @inlined

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from active_sampling_ros.detectors.features.pyramid import flat_pixels
-from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.geometry.images import Image, halved
 from active_sampling_ros.geometry.windows import Levels
 
 OCTAVES = 8  # the length of the tuples below: kernels are compiled for one length
@@ -38,7 +38,7 @@ def make_octaves(image: Image, levels: Levels) -> Octaves:
         return Octaves(_smoothed_halves(image, wanted), (_NO_COLOUR,) * OCTAVES, of_level)
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     for _ in range(COLOUR_HALVINGS):
-        image = _halved(image)
+        image = halved(image)
     return Octaves(_smoothed_halves(grey, wanted), _smoothed_halves(image, wanted), of_level)
 
 
@@ -46,15 +46,8 @@ def _smoothed_halves(image: NDArray, wanted: set[int]) -> tuple[Image, ...]:
     pictures = [_NO_COLOUR] * OCTAVES
     for octave in range(max(wanted, default=-1) + 1):
         if octave:
-            image = _halved(image)
+            image = halved(image)
         if octave in wanted:
             smoothed: NDArray = cv2.GaussianBlur(image, (3, 3), 0)
             pictures[octave] = flat_pixels(smoothed)[0]
     return tuple(pictures)
-
-
-def _halved(image: NDArray) -> NDArray:
-    """The mean of each 2x2 pixels. An odd last row or column is dropped, to keep the grid exact."""
-    height, width = max(image.shape[0] // 2, 1), max(image.shape[1] // 2, 1)
-    even = image[: 2 * height, : 2 * width]
-    return cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)

@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.detectors.channels.cascade import LEAVES, QUESTIONS, STAGE, TREE_DEPTH
+from active_sampling_ros.detectors.channels.classifiers import LEAVES, QUESTIONS, STAGE, TREE_DEPTH
 from active_sampling_ros.detectors.channels.features import DEPTH
 from active_sampling_ros.runtime.jit import kernel
 from active_sampling_ros.runtime.threads import Workers

@@ -1,6 +1,6 @@
 """What the trainers of window classifiers share: `hog` and `channels`."""
 
 from active_sampling_ros.training.classifier.shape import Grain
-from active_sampling_ros.training.classifier.trainer import WindowTrainer
+from active_sampling_ros.training.classifier.trainer import WindowOptions, WindowTrainer
 
-__all__ = ["Grain", "WindowTrainer"]
+__all__ = ["Grain", "WindowOptions", "WindowTrainer"]

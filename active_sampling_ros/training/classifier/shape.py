@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.geometry.boxes import Boxes
+from active_sampling_ros.evaluation import LabelledSet
+from active_sampling_ros.geometry.boxes import Boxes, cut_edges
 from active_sampling_ros.geometry.windows import Geometry
 from active_sampling_ros.training.trainer import Job
 
@@ -20,6 +21,7 @@ SMALLEST_OBJECT = 8  # pixels along the longer side
 LEFT_OUT = 0.03  # the share of the objects that may be smaller than the first level's
 SIZE_MARGIN = 1.25  # on the largest object
 ANY_SIZE = 3.0  # objects whose sizes vary by more than this may come at any size
+WHOLE_SHARE = 0.3  # if more of the boxes touch an edge, the images are probably framed around them
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,20 @@ def lengths(boxes: Boxes) -> NDArray[np.float64]:
     return (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
 
 
+def whole_objects(images: LabelledSet, job: Job) -> list[Boxes]:
+    """For each image, the boxes that show all of an object, or every box if too few do."""
+    boxes, whole = [], []
+    for image in images:
+        own = image.boxes[~image.ignore & (image.boxes[:, 2:] > image.boxes[:, :2]).all(axis=1)]
+        height, width = job.shapes[image.path][:2]
+        boxes.append(own)
+        whole.append(own[~cut_edges(own, width, height).any(axis=1)])
+    return whole if sum(map(len, whole)) >= WHOLE_SHARE * sum(map(len, boxes)) else boxes
+
+
 def object_boxes(job: Job) -> Boxes:
-    """The training objects that have an area."""
-    boxes = np.concatenate([image.boxes[~image.ignore] for image in job.training])
-    return boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
+    """The training objects whose size and shape are known."""
+    return np.concatenate(whole_objects(job.training, job))
 
 
 def choose_geometry(job: Job, grain: Grain) -> tuple[Geometry, float]:

@@ -11,18 +11,13 @@ from active_sampling_ros.detectors.hog.detector import HogDetector
 from active_sampling_ros.detectors.hog.features import CELL, DEPTH, UNIT
 from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.runtime.extras import require
-from active_sampling_ros.training.classifier import Grain, WindowTrainer
-from active_sampling_ros.training.options import Options
+from active_sampling_ros.training.classifier import Grain, WindowOptions, WindowTrainer
 from active_sampling_ros.training.trainer import Job
 
 SEARCHES = (0.3, 0.3, 0.6, 1.0, 1.0)  # each round's share of a full search for negatives
 POSITIVES, NEW_NEGATIVES = 8000, 6000
-LOOSENESS = (
-    0.6  # one template blurs if its positives are as far off centre as a lattice leaves them
-)
-PENALTY = (
-    40.0  # for violating the margin, shared among the positives: the SVM's C times their number
-)
+LOOSENESS = 0.6  # one template blurs if its positives are as loose as a lattice leaves them
+PENALTY = 40.0  # for violating the margin: the SVM's C times the number of positives
 MARGIN = -1.0  # a negative below this costs nothing
 FORGOTTEN = -1.2  # and one below this is dropped
 MOST_NEGATIVES = 24000  # kept from one round to the next
@@ -35,7 +30,7 @@ class HogTrainer(WindowTrainer):
     plugin = HogDetector
     grain = Grain(stride=CELL, scale_step=1.05, sides=(48, 62))
 
-    def __init__(self, job: Job[Options]) -> None:
+    def __init__(self, job: Job[WindowOptions]) -> None:
         super().__init__(job)
         self._minimize = require("scipy.optimize", "train", "Training hog").minimize
         self._limit_threads = require("threadpoolctl", "train", "Training hog").threadpool_limits
@@ -45,11 +40,12 @@ class HogTrainer(WindowTrainer):
     def candidates(self) -> Iterator[Model]:
         svm = np.zeros(np.prod(self._shape) + 1)  # the weights, and then the bias
         model = self._model(svm)
-        positives = self.positives(model, POSITIVES, LOOSENESS)
+        positives = self.positives(model, POSITIVES, LOOSENESS).features
         negatives = positives[:0]
         for number in range(self.job.options.rounds or len(SEARCHES)):
             search = SEARCHES[min(number, len(SEARCHES) - 1)]
-            fair, hard = self.negatives(model, NEW_NEGATIVES, search, MARGIN if number else None)
+            above = MARGIN if number else None
+            ((fair, hard),) = self.negatives(model, NEW_NEGATIVES, search, above)
             if not len(fair):
                 break
             negatives = np.vstack([negatives, fair, hard])
