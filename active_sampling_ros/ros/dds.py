@@ -43,6 +43,7 @@ _READER = """
   <unicastLocatorList><locator><udpv4><port>{port}</port></udpv4></locator></unicastLocatorList>
 </data_reader>
 """
+_own_ports: set[int] = set()
 _over_udp: set[str] = set()
 
 
@@ -54,9 +55,11 @@ def room_for_large_frames() -> Iterator[None]:
         free = shutil.disk_usage(SHARED_MEMORY).free if SHARED_MEMORY.is_dir() else 0
         if (size := min(OWN_SEGMENT, free // 4)) >= LEAST_BUFFER:
             _load_profile(_SENDER.format(size=size))
+    inherited = {receiver.getsockname() for receiver in _udp_sockets()}  # launch leaves us its own
     yield
-    if not _is_set_up_by_user():
-        for receiver in _udp_sockets():
+    for receiver in _udp_sockets():
+        if receiver.getsockname() not in inherited and not _is_set_up_by_user():
+            _own_ports.add(receiver.getsockname()[1])
             _widen(receiver)
 
 
@@ -72,8 +75,7 @@ def move_to_udp(topic: str, is_losing: bool) -> bool:
         return False
     # The DDS standard gives a domain 250 ports, and its participants' data the odd ones from 11.
     first = 7400 + 250 * int(os.environ.get("ROS_DOMAIN_ID") or 0)
-    ports = {receiver.getsockname()[1] for receiver in _udp_sockets()}
-    if not (ports := ports.intersection(range(first + 11, first + 250, 2))):
+    if not (ports := _own_ports.intersection(range(first + 11, first + 250, 2))):
         return False
     _over_udp.add(topic)
     return _load_profile(_READER.format(topic=topic, port=min(ports)))
@@ -142,7 +144,7 @@ def _has_large_sender() -> bool:
 
 
 def _udp_sockets() -> Iterator[socket.socket]:
-    """Those that DDS has opened in this process.
+    """Those that are open in this process, which is how DDS's own are reached.
 
     A profile could size their buffers only along with a UDP transport of its own, which would send
     everything twice under LOCALHOST discovery, and escape Humble's ROS_LOCALHOST_ONLY.

@@ -22,6 +22,15 @@ UBUNTUS_BUFFER = """
 from active_sampling_ros.ros import dds
 dds._widen = lambda receiver: receiver.setsockopt(1, 8, 212992)  # SOL_SOCKET, SO_RCVBUF
 """
+# As from a launch process that has a node of its own.
+INHERIT_A_SOCKET = """
+import contextlib, os, socket
+inherited = socket.socket(type=socket.SOCK_DGRAM)
+first = 7411 + 250 * int(os.environ["ROS_DOMAIN_ID"])
+for port in range(first, first + 200, 2):
+    with contextlib.suppress(OSError):
+        inherited.bind(("127.0.0.1", port))
+"""
 CHANGE_LATE = """
 import signal
 from active_sampling_ros.ros import dds
@@ -93,7 +102,7 @@ def test_a_users_own_profile_is_kept(start):
 
 @pytest.mark.skipif(not ROOMY, reason="net.core.rmem_max is too small")
 def test_no_frame_is_lost_or_doubled_while_it_changes_route(rig, start):
-    node = start(prelude=CHANGE_LATE)
+    node = start(prelude=INHERIT_A_SOCKET + CHANGE_LATE)
     camera = node.connect(node.camera(), plain())
     node.ask(camera, plain())
     before, sent = int(node.status().figures["received_frames"]), 0
