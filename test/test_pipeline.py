@@ -53,7 +53,7 @@ def test_the_budget_is_a_hard_cap_on_any_frame(sampler, detector):
 
 
 def test_a_frame_smaller_than_the_window_is_empty():
-    found = Pipeline(track=True).detect(np.zeros((40, 20, 3), np.uint8))
+    found = Pipeline("hog", track=True).detect(np.zeros((40, 20, 3), np.uint8))
     assert found.boxes.shape == (0, 4) and found.windows == 0 and found.labels == []
 
 
@@ -189,3 +189,9 @@ assert Pipeline(threads=2).detect(numpy.zeros((200, 200), "uint8")).windows
 assert before == (cv2.getNumThreads(), dict(os.environ))
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_frames_own_boxes_are_checked(monkeypatch):
+    monkeypatch.setattr(SpotFrame, "own_boxes", lambda *_: ([(0, 0, 9, 9)], [7.0], [0]))
+    with pytest.raises(DetectorError, match=r"Spots.*from 0 to 1"):
+        Pipeline(Spots()).detect(scene(CENTRES))

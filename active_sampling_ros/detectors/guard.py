@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from active_sampling_ros.detectors.contract import Detector, Frame
 from active_sampling_ros.errors import DetectorError
 from active_sampling_ros.geometry.images import Image
-from active_sampling_ros.geometry.objects import Objects
+from active_sampling_ros.geometry.objects import Objects, checked_objects
 from active_sampling_ros.geometry.windows import Responses, Trace, Windows, WindowSpace
 from active_sampling_ros.runtime.jit import kernel
 from active_sampling_ros.runtime.threads import Workers
@@ -26,6 +26,7 @@ class GuardedFrame(Frame):
         self, detector: Detector, image: Image, space: WindowSpace, workers: Workers
     ) -> None:
         self._name, self._space = type(detector).__name__, space
+        self._classes = len(detector.known_labels())
         self._frame: Frame = self._call("open", lambda: detector.open(image, space, workers))
 
     def score(self, windows: Windows) -> Responses:
@@ -45,7 +46,11 @@ class GuardedFrame(Frame):
         return self._call("prior", checked)
 
     def own_boxes(self, trace: Trace) -> Objects | None:
-        return self._call("own_boxes", lambda: self._frame.own_boxes(trace))
+        def checked() -> Objects | None:
+            objects = self._frame.own_boxes(trace)
+            return None if objects is None else checked_objects(objects, self._classes)
+
+        return self._call("own_boxes", checked)
 
     def _one_each(self, method: str, windows: Windows, floor: float) -> NDArray[np.float32]:
         # Copies both ways: a plugin may change what it is given, or reuse what it returns.

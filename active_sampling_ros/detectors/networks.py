@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,7 +15,7 @@ from active_sampling_ros.errors import DetectorError, require_number, require_nu
 from active_sampling_ros.geometry.boxes import box_at
 from active_sampling_ros.geometry.fusion import Trust, distinct, fuse
 from active_sampling_ros.geometry.images import Image
-from active_sampling_ros.geometry.objects import Objects
+from active_sampling_ros.geometry.objects import Objects, checked_objects
 from active_sampling_ros.geometry.views import (
     BLOCK,
     BLOCKS,
@@ -88,7 +88,11 @@ class _ViewFrame(Frame):
         """A block's response is the best score among the boxes whose centres it holds."""
         view, space = View.of(windows), self._space
         picture, placing = self._picture(view)
-        answer = _checked(self._detector.predict(picture), len(self._detector.known_labels()))
+        answer = checked_objects(
+            self._detector.predict(picture), len(self._detector.known_labels())
+        )
+        if len(answer.scores) > MOST_BOXES:
+            answer = answer.take(top_k(answer.scores, MOST_BOXES))
         extents, responses = space.extents([view]), np.zeros((view.rows, view.columns), np.float32)
         rows = distinct(answer)
         frame = (float(space.width), float(space.height), *map(float, space.heights))
@@ -108,7 +112,7 @@ class _ViewFrame(Frame):
     def own_boxes(self, trace: Trace) -> Objects:
         return self._objects
 
-    def _picture(self, view: View) -> tuple[Image, tuple[float, ...]]:
+    def _picture(self, view: View) -> tuple[Image, Any]:
         """A view's pixels, and the offsets and factors that put their boxes into the frame."""
         space, scale = self._space, self._space.scale(view.level)
         _, _, right, bottom = space.bounds(view.level)
@@ -121,54 +125,44 @@ class _ViewFrame(Frame):
             left : max(round((view.x + width) * scale), left + 1),
         ]
         scales = (part.shape[1] / width, part.shape[0] / height)
-        part = cv2.resize(part, (width, height))
+        part = cv2.resize(part, (width, height))  # bilinear, as YOLOs are trained, and far cheaper
         if part.ndim == 2:
             part = cv2.cvtColor(part, cv2.COLOR_GRAY2BGR)
         below, beside = view.rows * BLOCK - height, view.columns * BLOCK - width
         part = cv2.copyMakeBorder(
             part, 0, below, 0, beside, cv2.BORDER_CONSTANT, value=(PADDING,) * 3
         )
-        return part, (float(left), float(top), *scales)
+        return part, ((float(left), float(top)), scales)
 
 
-def _checked(answer: Any, class_count: int) -> Objects:
-    """What `predict` gave, or DetectorError."""
-    boxes, scores, classes = (np.array(part, np.float64, order="C") for part in answer)
-    count = scores.size
-    if not count and not boxes.size:
-        return Objects.none()
-    if (boxes.shape, scores.shape, classes.shape) != ((count, 4), (count,), (count,)):
-        raise DetectorError(f"predict gave shapes {boxes.shape}, {scores.shape}, {classes.shape}")
-    if not (np.abs(boxes).max() < 1e9 and scores.min() >= 0 and scores.max() <= 1):
-        raise DetectorError("predict gave NaN, infinity, or a score that is not from 0 to 1")
-    if not (classes.min() >= 0 and classes.max() < class_count):
-        raise DetectorError(f"predict gave a class that is not one of its {class_count} labels")
-    objects = Objects(boxes, scores, classes.astype(np.int64))
-    return objects.take(top_k(scores, MOST_BOXES)) if count > MOST_BOXES else objects
+class _Frame(NamedTuple):
+    width: float
+    height: float
+    lowest: float  # height of an object
+    highest: float
 
 
 @kernel
 def _in_frame(
-    fields: Any, rows: Any, placing: Any, frame: Any, extents: Extents, responses: Responses
+    fields: Any, rows: Any, placing: Any, limits: Any, extents: Extents, responses: Responses
 ) -> Any:
     """Some `rows` of a view's objects in the frame's pixels, less those that a seam may cut.
 
-    `frame` is its width and height, and the least and most height of an object. It also fills in
-    the blocks' `responses`, and returns each object's clarity last.
+    It also fills in the blocks' `responses`, and returns each object's clarity last.
     """
-    found, scores, classes = fields
+    (found, scores, classes), frame, (origin, scales) = fields, _Frame(*limits), placing
     boxes, (down, across) = np.empty((len(rows), 4)), responses.shape
     for index, row in enumerate(rows):
         left, top, right, bottom = box_at(found, row)
         x = int(min(max((left + right) / (2 * BLOCK), 0.0), across - 1.0))
         y = int(min(max((top + bottom) / (2 * BLOCK), 0.0), down - 1.0))
         responses[y, x] = max(responses[y, x], scores[row])
-        for axis in range(2):
-            low = placing[axis] + found[row, axis] * placing[2 + axis]
-            high = placing[axis] + found[row, axis + 2] * placing[2 + axis]
+        for axis, side in enumerate((frame.width, frame.height)):
+            low = origin[axis] + found[row, axis] * scales[axis]
+            high = origin[axis] + found[row, axis + 2] * scales[axis]
             gap = EDGE_GAP * (high - low)
-            boxes[index, axis] = min(low, frame[axis]) if low > gap else 0.0
-            boxes[index, axis + 2] = max(high, 0.0) if high < frame[axis] - gap else frame[axis]
+            boxes[index, axis] = min(low, side) if low > gap else 0.0
+            boxes[index, axis + 2] = max(high, 0.0) if high < side - gap else side
     clarity, count = visibility(boxes, extents, 0.0), 0
     kept_scores, kept_classes = np.empty(len(rows)), np.empty(len(rows), np.int64)
     for index, row in enumerate(rows):
@@ -176,7 +170,7 @@ def _in_frame(
         if (
             clarity[index] >= 0
             and right - left >= 1
-            and max(frame[2], 1.0) <= bottom - top <= frame[3]
+            and max(frame.lowest, 1.0) <= bottom - top <= frame.highest
         ):
             boxes[count, 0], boxes[count, 1], boxes[count, 2], boxes[count, 3] = (
                 left,

@@ -18,6 +18,8 @@ Rows = NDArray[np.int64]
 SAME_IOU = 0.4  # between two sightings of one object
 TWIN_IOU = 0.5  # above this, two boxes of one class are one object
 PART = 0.7  # the share of a box that lies inside the object that it is a piece of
+INSIDE = 0.9  # and that of one that has grown into a larger box
+SMALLEST_PART = 0.125  # of the whole's area: a smaller box is another object, in front
 LEEWAY = 0.08  # of its sides, by which a known box may be off: nearer a seam, a miss says nothing
 LEAST_WEIGHT = 0.1  # of a sighting, however unclear
 WEAKEST = 0.02  # the lowest score that is kept
@@ -89,18 +91,15 @@ def _partner(known: Objects, partners: Rows, seen: Objects, row: int) -> int:
 
 
 @inlined
-def _is_piece(known: Objects, clear: Floats, seen: Objects, row: int) -> bool:
-    """Whether a sighting is the visible end of a known object that a seam cuts."""
-    for other in range(len(known.boxes)):
-        if (
-            clear[other] < 0
-            and known.classes[other] == seen.classes[row]
-            and known.scores[other] > seen.scores[row] / 2
-            and shared_area(known.boxes, other, seen.boxes, row) > PART * area(seen.boxes, row)
-            and area(seen.boxes, row) > area(known.boxes, other) / 8
-        ):
-            return True
-    return False
+def _is_part(parts: Objects, part: int, wholes: Objects, whole: int, inside: float) -> bool:
+    """Whether a box is a part of another of its class, which is not much weaker."""
+    size = area(parts.boxes, part)
+    return (
+        parts.classes[part] == wholes.classes[whole]
+        and wholes.scores[whole] > parts.scores[part] / 2
+        and shared_area(parts.boxes, part, wholes.boxes, whole) > inside * size
+        and size > SMALLEST_PART * area(wholes.boxes, whole)
+    )
 
 
 @kernel
@@ -118,7 +117,9 @@ def _fuse(old: Any, weights: Floats, new: Any, extents: Extents, numbers: Any) -
         other = _partner(known, from_seen, seen, row)
         if other < 0:
             from_seen[first + row] = row
-            scores[first + row] *= not _is_piece(known, clear, seen, row)
+            for cut in range(first):  # it may be the visible end of an object that a seam cuts
+                if clear[cut] < 0 and _is_part(seen, row, known, cut, PART):
+                    scores[first + row] = 0
             continue
         weight, held = max(clear[first + row], LEAST_WEIGHT), max(weights[other], LEAST_WEIGHT)
         inertia = trust.score * (trust.rise if seen.scores[row] > scores[other] else 1.0)
@@ -134,6 +135,9 @@ def _fuse(old: Any, weights: Floats, new: Any, extents: Extents, numbers: Any) -
         if from_seen[other] < 0 and clear[other] > 0:
             held = trust.score * max(weights[other], LEAST_WEIGHT)
             scores[other] *= held / (held + trust.miss * clear[other])
+            for row in range(len(seen.boxes)):  # it may have grown, as more came into view
+                if from_seen[first + row] >= 0 and _is_part(known, other, seen, row, INSIDE):
+                    scores[other] = 0
     return (
         boxes,
         scores,

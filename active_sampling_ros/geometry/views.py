@@ -28,6 +28,7 @@ SEAM = 3.0  # pixels of the input: a box that comes this near a seam may be cut
 # An object's size is the side of a square of its area, in the input's pixels. A small YOLO begins
 # to find objects at the first size, and gains little from the second on.
 FAINT, CLEAR = 12.0, 64.0
+FOUND_HEIGHT, CLEAR_HEIGHT = 32, 96  # of a person, likewise
 
 BLOCKS = Geometry((BLOCK, BLOCK), (0, 0, BLOCK, BLOCK), stride=BLOCK)
 
@@ -91,13 +92,14 @@ class BlockSpace(WindowSpace):
             region[2] * width,
             region[3] * height,
         )
-        smallest_scale = min_height / BLOCK or 1.0
+        smallest_scale = min(min_height / FOUND_HEIGHT or 1.0, max(min_height / CLEAR_HEIGHT, 1.0))
         if width * height > MAX_PIXELS * smallest_scale**2:
             raise self._too_large(smallest_scale)
         self.finest = max(round(self.longer_side / smallest_scale), 1)
         columns, rows = self.span(self.finest)
         across, down = limits.fixed or (1, 1)
-        self.size = max(-(-columns // across) * across * -(-rows // down) * down, limits.least)
+        covering = (-(-columns // across) * across, -(-rows // down) * down)
+        self.size = math.prod(self.padded(*covering))
 
     def scale(self, level: Any) -> Any:
         """Image pixels for each of a level's."""
@@ -114,34 +116,43 @@ class BlockSpace(WindowSpace):
         left, top, right, bottom = self.bounds(level)
         return -((left - right) // BLOCK), -((top - bottom) // BLOCK)
 
+    def padded(self, columns: int, rows: int) -> tuple[int, int]:
+        """The least shape that holds this one, and is large enough for the network."""
+        least = self.limits.least
+        if columns * rows >= least:
+            return columns, rows
+        shapes = ((max(columns, -(-least // x)), x) for x in range(rows, -(-least // columns) + 1))
+        return min(shapes, key=lambda shape: (math.prod(shape), max(shape)))
+
     def whole(self, most: int, finest: int | None = None) -> View:
         """The finest view of the whole region in `most` blocks, or else the least that there is."""
         across, down = self.limits.fixed or (MAX_RUN_SIDE, MAX_RUN_SIDE)
-        most = across * down if self.limits.fixed else min(most, MAX_RUN)
+        most = across * down if self.limits.fixed else min(max(most, self.limits.least), MAX_RUN)
         low, high = 1, min(finest or self.finest, self.finest)
         if self.limits.fixed:
             high = self.finest
         while low < high:
-            columns, rows = self.span(level := (low + high + 1) // 2)
+            level = (low + high + 1) // 2
+            columns, rows = (
+                self.span(level) if self.limits.fixed else self.padded(*self.span(level))
+            )
             if columns <= across and rows <= down and columns * rows <= most:
                 low = level
             else:
                 high = level - 1
-        columns, rows = self.limits.fixed or self.span(low)
-        if columns * rows < self.limits.least:
-            columns, rows = self.limits.least, 1
+        columns, rows = self.limits.fixed or self.padded(*self.span(low))
         return View(low, *self.bounds(low)[:2], columns, rows)
 
     def extents(self, views: Iterable[View]) -> Extents:
-        rows = []
+        rows, area = [], self.area
         for level, x, y, columns, count in views:
             scale = self.scale(level)
             right, bottom = (x + columns * BLOCK) * scale, (y + count * BLOCK) * scale
             rows.append((
                 x * scale if x else -math.inf,
                 y * scale if y else -math.inf,
-                right if right < self.width - 0.5 else math.inf,
-                bottom if bottom < self.height - 0.5 else math.inf,
+                min(right, area[2]) if min(right, area[2]) < self.width - 0.5 else math.inf,
+                min(bottom, area[3]) if min(bottom, area[3]) < self.height - 0.5 else math.inf,
                 scale,
             ))  # fmt: skip
         return np.array(rows, np.float64).reshape(-1, 5)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 LOOKAHEAD = 2048  # windows priced at a time, which bounds the time that pricing takes
 GROWTH = 8  # a slice is at most this many times all the work measured so far
+STALL = 3  # a run counts as at most this many times as slow as expected, so one stall soon passes
 MEMORY = 0.8  # the weight that a measurement keeps after each later one
 
 
@@ -61,7 +62,9 @@ class Deadline:
 
     def score_whole(self, frame: Scorer, windows: NDArray) -> NDArray:
         """Score windows that cannot be parted. Their sampler has asked what is `affordable`."""
-        return self._measure(frame, windows, float(frame.running_cost(windows)[-1]))
+        work = float(frame.running_cost(windows)[-1])
+        longest = STALL * work * self._seconds / self._work if self._work else math.inf
+        return self._measure(frame, windows, work, longest)
 
     def affordable(self) -> float:
         """How much work fits in the time that is left. Before any is measured, none does."""
@@ -79,10 +82,12 @@ class Deadline:
         """How much work fits in the time `until` then."""
         return (until - perf_counter()) * self._work / max(self._seconds, 1e-9)
 
-    def _measure(self, frame: Scorer, windows: NDArray, work: float) -> NDArray:
+    def _measure(
+        self, frame: Scorer, windows: NDArray, work: float, longest: float = math.inf
+    ) -> NDArray:
         began = perf_counter()
         responses = frame.score(windows)
-        self._seconds = MEMORY * self._seconds + perf_counter() - began
+        self._seconds = MEMORY * self._seconds + min(perf_counter() - began, longest)
         self._work = MEMORY * self._work + work
         self._scored_any = True
         return responses

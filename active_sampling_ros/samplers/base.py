@@ -42,6 +42,7 @@ class Followed(NamedTuple):
     objects: Objects
     weights: NDArray[np.float64]  # what a clear look at each is worth
     clarity: NDArray[np.float64]  # how much of that is still known, from 0 to 1
+    margins: NDArray[np.float64]  # (N, 1): how far off each box may be, as a share of its sides
 
 
 @dataclass(frozen=True)

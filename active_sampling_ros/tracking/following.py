@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from active_sampling_ros.geometry.boxes import EDGE_SLACK, area, box_at, shared_area
+from active_sampling_ros.geometry.boxes import EDGE_SLACK, Box, area, box_at, shared_area
 from active_sampling_ros.geometry.fusion import Trust, fuse
 from active_sampling_ros.geometry.images import Image, with_channels
 from active_sampling_ros.geometry.objects import Objects
@@ -34,17 +34,28 @@ SIGHTINGS = 5
 IS_LOST = 6  # its pixels no longer match, or it is too old
 States = NDArray[np.float64]
 
+_FURTHER = (
+    (-0.8, 0.0),
+    (0.8, 0.0),
+    (0.0, -0.5),
+    (0.0, 0.5),
+)  # of its sides: where a lost box may be
+
 _NOTHING = (Objects.none(), np.empty((0, IS_LOST + 1)), np.empty((0, SIDE, SIDE), np.float32))
 
 
 class Following(NamedTuple):
     """The constants. *Doubt* is the rate at which an object's clarity fades, for each second."""
 
-    most: float = 100.0  # objects, the strongest
+    most: float = 300.0  # objects, the strongest
     weakest: float = 0.05  # the lowest score that is followed
     least_similarity: float = 0.45  # below this, the pixels no longer match
-    jolt: float = 0.2  # of its width: an object is looked for after so large a shift of the camera,
-    jolt_margin: float = 0.05  # and taken to be there if it is that much more similar
+    far_similarity: float = 0.75  # what it takes to find a lost object further off
+    large_shift: float = (
+        0.2  # of its width: after such a shift of the camera it is sought there too,
+    )
+    shift_margin: float = 0.05  # and taken to be there if it is this much more similar
+    lost_margin: float = 0.5  # of its sides: how much more is looked at around a lost object
     velocity_seconds: float = 0.15  # over which a velocity is averaged
     renewal_seconds: float = 0.3  # and a template
 
@@ -60,10 +71,10 @@ class Following(NamedTuple):
     warning: float = 0.15  # seconds before MAX_AGE, from when a look is urgent
     urgency: float = 1.0  # what such a look is worth besides
 
-    score_trust: float = 1.0  # these four are a `Trust`
+    score_trust: float = 2.0  # these four are a `Trust`
     box_trust: float = 0.3
-    miss_trust: float = 0.7
-    rise_trust: float = 0.2
+    miss_trust: float = 1.0
+    rise_trust: float = 0.1
 
 
 class Follower:
@@ -89,7 +100,8 @@ class Follower:
         weights, clarity = _advance(
             with_channels(image), *known, elapsed, carryover.shift, self._numbers
         )
-        return Followed(self._objects, weights, clarity)
+        margins = self._tuning.lost_margin * self._states[:, IS_LOST, None]
+        return Followed(self._objects, weights, clarity, margins)
 
     def confirm(self, image: Image, seen: Objects, extents: Extents) -> Objects:
         """This frame's objects, given those `seen` in the network's views of it."""
@@ -123,6 +135,26 @@ def _move(boxes: Any, row: int, x: float, y: float) -> None:
         boxes[row, corner + 1] += y
 
 
+@inlined
+def _find(
+    pixels: Image, box: Box, template: Any, scratch: Any, shift: Any, tuning: Following
+) -> Any:
+    """How far an object is from `box`, its similarity, and whether the camera's shift is why."""
+    width, height = box[2] - box[0], box[3] - box[1]
+    x, y, similarity = find_template(pixels, box, (0.0, 0.0), template, scratch)
+    # A small shift shows in the object's own speed. A large one may be a passer-by's.
+    if math.hypot(*shift) > tuning.large_shift * width:
+        shifted = find_template(pixels, box, shift, template, scratch)
+        if shifted[2] > max(similarity + tuning.shift_margin, tuning.least_similarity):
+            return (*shifted, True)
+    if similarity < tuning.least_similarity:
+        for across, down in _FURTHER:
+            far = find_template(pixels, box, (across * width, down * height), template, scratch)
+            if far[2] > max(similarity + tuning.shift_margin, tuning.far_similarity):
+                x, y, similarity = far
+    return x, y, similarity, False
+
+
 @kernel
 def _advance(
     pixels: Image,
@@ -140,20 +172,14 @@ def _advance(
     for row in range(len(boxes)):
         state = states[row]
         _move(boxes, row, state[X_SPEED] * elapsed, state[Y_SPEED] * elapsed)
-        x, y, similarity = find_template(pixels, box_at(boxes, row), templates[row], scratch)
-        # A small shift shows in the object's own speed. A large one may be a passer-by's.
-        if math.hypot(*shift) > tuning.jolt * (boxes[row, 2] - boxes[row, 0]):
-            _move(boxes, row, *shift)
-            shifted = find_template(pixels, box_at(boxes, row), templates[row], scratch)
-            if shifted[2] > similarity + tuning.jolt_margin:
-                x, y, similarity = shifted
-            else:
-                _move(boxes, row, -shift[0], -shift[1])
+        x, y, similarity, shifted = _find(
+            pixels, box_at(boxes, row), templates[row], scratch, shift, tuning
+        )
         matches = similarity >= tuning.least_similarity
         if matches:
             _move(boxes, row, x, y)
-            state[X_SPEED] += x / max(tuning.velocity_seconds, elapsed)
-            state[Y_SPEED] += y / max(tuning.velocity_seconds, elapsed)
+            state[X_SPEED] += (x - shifted * shift[0]) / max(tuning.velocity_seconds, elapsed)
+            state[Y_SPEED] += (y - shifted * shift[1]) / max(tuning.velocity_seconds, elapsed)
         doubt = (
             tuning.doubt + tuning.mismatch * (1 - similarity) + tuning.novelty / state[SIGHTINGS]
         )
@@ -163,12 +189,13 @@ def _advance(
         state[IS_LOST] = not matches or state[AGE] > MAX_AGE + 1e-6
 
         weights[row] = min(scores[row] / tuning.sure, 1.0) ** tuning.sure_exponent
-        weights[row] *= 1 - tuning.certainty * max(2 * scores[row] - 1, 0)
         clarity[row] = state[CLARITY]
         if not matches or state[AGE] + max(elapsed, tuning.warning) > MAX_AGE:
             # However small it is, a look like the last one must be worth its cost.
             weights[row] *= 1 + tuning.urgency / (state[LAST_CLARITY] + 0.1)
             clarity[row] = 0
+        else:
+            weights[row] *= 1 - tuning.certainty * max(2 * scores[row] - 1, 0)
     return weights, clarity
 
 

@@ -55,13 +55,18 @@ def new_scratch() -> Scratch:
 
 
 @inlined
-def find_template(pixels: Image, box: Box, template: Any, scratch: Scratch) -> Any:
-    """How far a template lies from `box`, as x and y in pixels, and its similarity up to 1."""
-    _sample(pixels, box, scratch.patch, scratch.columns)
+def find_template(pixels: Image, box: Box, offset: Any, template: Any, scratch: Scratch) -> Any:
+    """How far a template lies from `box`, as x and y in pixels, and its similarity up to 1.
+
+    It is sought around this `offset` from the box.
+    """
+    across, down = offset
+    moved = (box[0] + across, box[1] + down, box[2] + across, box[3] + down)
+    _sample(pixels, moved, scratch.patch, scratch.columns)
     _correlate(scratch.patch, template, _WEIGHTS, scratch.similarities)
     x, y, similarity = _peak(scratch.similarities)
     x_step, y_step = _steps(box)
-    return x * x_step, y * y_step, similarity
+    return across + x * x_step, down + y * y_step, similarity
 
 
 @inlined

@@ -23,7 +23,7 @@ SCENE = rectangles(OBJECTS)
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
-    ("size", "rigid"), [(None, False), ((320, 320), False), ((320, 256), True)]
+    ("size", "rigid"), [(None, False), ((320, 320), False), ((320, 320), True)]
 )
 def test_each_layout_is_read_and_freed_where_its_graph_allows(
     tmp_path, caplog, layout, size, rigid

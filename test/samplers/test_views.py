@@ -225,3 +225,56 @@ def test_a_real_network_follows_a_video_too(tmp_path):
     pipeline = Pipeline(model=network(tmp_path / "best.onnx", "end_to_end"), track=True)
     for time in np.arange(0, 1, 0.1):
         assert_finds(pipeline.detect(rectangles(walkers(time))), walkers(time), least_iou=0.6)
+
+
+@pytest.mark.parametrize("input_size", [(320, 320), (640, 640), None])
+@pytest.mark.parametrize("size", [(640, 480), (128, 96)])
+def test_a_model_that_takes_only_large_pictures_keeps_seeing(input_size, size):
+    blobs = Blobs(input_size)
+    blobs.least_blocks = 16
+    for budget in (0, blobs.run_limits().least):
+        pipeline = Pipeline(blobs, track=True, budget=budget)
+        objects = [("red", np.array([0.2, 0.2, 0.6, 0.8]) * (size * 2))]
+        for number in range(40):
+            assert_finds(pipeline.detect(rectangles(objects, size), time=number / 25), objects)
+    assert min(width * height for width, height in blobs.sizes) >= 16 * 1024
+
+
+def test_one_stall_under_a_deadline_blinds_nothing(monkeypatch):
+    blobs = Blobs()
+    monkeypatch.setattr(deadline, "perf_counter", lambda: blobs.now)
+    pipeline, predict = Pipeline(blobs, deadline_ms=10, track=True), blobs.predict
+
+    def stall(picture):
+        blobs.now, blobs.predict = blobs.now + 1, predict
+        return predict(picture)
+
+    blobs.predict = stall
+    for time in np.arange(0, 1.5, 1 / 30):
+        assert_finds(pipeline.detect(rectangles(walkers(time)), time=time), walkers(time))
+
+
+def test_what_comes_too_slowly_to_be_a_change_is_still_found():
+    pipeline, objects = Pipeline(Blobs(), track=True), [("red", (300, 100, 360, 250))]
+    for number in range(120):  # it is red enough to find from about frame 60 on
+        share = min(number / 110, 1)
+        image = cv2.addWeighted(rectangles([]), 1 - share, rectangles(objects), share, 0)
+        found = pipeline.detect(image, time=number / 30)
+        assert number < 100 or found.labels == ["red"]
+
+
+@pytest.mark.parametrize("speed", [8, 40, 60])
+def test_an_object_that_enters_at_any_speed_is_reported_once_in_every_frame(speed):
+    pipeline, counts = Pipeline(Blobs(), track=True), []
+    for number, left in enumerate(range(-64 - 4 * speed, 570, speed)):
+        image = rectangles([("red", (left, 150, left + 64, 278))])
+        counts.append(len(pipeline.detect(image, time=number / 30).boxes))
+    first = counts.index(1)
+    assert first <= 4 + 24 // speed + 6 and set(counts[first:]) == {1}
+
+
+def test_a_least_height_loses_nothing_that_is_taller_and_a_regions_edge_cuts_no_box():
+    objects = [("red", (100, 100, 140, 220)), ("blue", (200, 300, 260, 430))]
+    assert_finds(Pipeline(Blobs(), min_height=110).detect(rectangles(objects)), objects)
+    part = Pipeline(Blobs(), region=(0, 0, 0.36, 1), sampler="sliding")
+    assert_finds(part.detect(rectangles(objects)), objects[:1])

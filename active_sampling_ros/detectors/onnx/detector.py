@@ -53,16 +53,16 @@ class OnnxDetector(BoxDetector):
 
     def _load(self, path: Path) -> None:
         self._graph = graph = Graph(path)
-        size, output = self._find_sizes()
+        size, output, grows = self._find_sizes()
         names = names_in_metadata(graph.metadata)
-        self._layout = layout_of(output, size, graph.metadata, len(names))
+        self._layout = layout_of(output, size, graph.metadata, len(names), grows)
         self.labels = names or names_without_metadata(path, self._layout.classes)
         if bad := [name for name in self.labels if not name.isprintable()]:
             raise InputError(f"a class name must be printable text, not {bad[0]!r}")
         self.label = self.labels[0]
 
-    def _find_sizes(self) -> tuple[Size, NDArray]:
-        """Set the sizes that the graph takes. Returns one of them, and its output for that."""
+    def _find_sizes(self) -> tuple[Size, NDArray, bool]:
+        """Set the sizes that the graph takes. Returns one, its output, and whether that grows."""
         sizes = [(columns * BLOCK, rows * BLOCK) for columns, rows in TRIALS]
         first, second = (self._trial(size) for size in sizes)
         if first is not None and second is not None and _follows_size(first, second):
@@ -71,7 +71,7 @@ class OnnxDetector(BoxDetector):
                 for columns, rows in SMALL_TRIALS
                 if self._trial((columns * BLOCK, rows * BLOCK)) is not None
             )
-            return sizes[0], first
+            return sizes[0], first, first.shape != second.shape
         width, height = (side or USUAL_SIDE for side in self._graph.stated_size)
         if width % BLOCK or height % BLOCK or max(width, height) > MAX_SIDE:
             raise InputError(
@@ -80,7 +80,7 @@ class OnnxDetector(BoxDetector):
             )
         self.input_size = (width, height)
         try:
-            return self.input_size, self._blank_run(self.input_size)
+            return self.input_size, self._blank_run(self.input_size), False
         except Exception as error:
             raise InputError(f"onnxruntime cannot run it: {error}") from error
 

@@ -38,11 +38,18 @@ class Layout(NamedTuple):
     is_rgb: bool = True
 
 
-def layout_of(output: NDArray, size: Size, metadata: dict[str, str], named: int) -> Layout:
-    """Tell the layout from the `output` for a blank picture. The metadata has `named` classes."""
+def layout_of(
+    output: NDArray, size: Size, metadata: dict[str, str], named: int, grows: bool
+) -> Layout:
+    """Tell the layout from the `output` for a blank picture. The metadata has `named` classes.
+
+    `grows` says that the output is known to grow with the picture.
+    """
     if (task := metadata.get("task", "detect")) != "detect":
         raise InputError(f"it was exported for the task {task!r}; only 'detect' is supported")
-    layout = _by_shape(output[0], size, named) if output.ndim == 3 and len(output) == 1 else None
+    layout = (
+        _by_shape(output[0], size, named, grows) if output.ndim == 3 and len(output) == 1 else None
+    )
     if layout is None:
         raise InputError(
             f"its output, of shape {output.shape} for {size[0]}x{size[1]} px, is in no known"
@@ -53,17 +60,29 @@ def layout_of(output: NDArray, size: Size, metadata: dict[str, str], named: int)
     return layout
 
 
-def _by_shape(table: NDArray, size: Size, named: int) -> Layout | None:
+def _by_shape(table: NDArray, size: Size, named: int, grows: bool) -> Layout | None:
     rows, columns = table.shape
-    grids = {_anchor_count(size, strides): strides for strides in reversed(STRIDES)}
+    grids: dict[float, tuple[int, ...]] = {
+        _anchor_count(size, strides): strides for strides in reversed(STRIDES)
+    }
     on_grid = rows in grids or rows / 3 in grids
-    if columns == 6 and not on_grid and _are_scores(table[:, 4]) and not (table[:, 5] % 1).any():
+    # A count of boxes, such as 300, can equal that of one stride's anchors, but not of three.
+    has_anchors = grows or any(len(grids.get(count, ())) > 2 for count in (rows, rows / 3))
+    if (
+        columns == 6
+        and not has_anchors
+        and _are_scores(table[:, 4])
+        and not (table[:, 5] % 1).any()
+    ):
         return Layout(_end_to_end, None)
     if rows > 4 and (columns in grids or rows == 4 + named) and _are_scores(table[4:]):
         return Layout(_by_columns, rows - 4)
+    is_raw = rows in grids and np.median(np.abs(table[:, :2])) < LARGEST_OFFSET
+    if rows in grids and columns == 4 + (named or 80) and not is_raw and _are_scores(table[:, 4:]):
+        return Layout(lambda table, size: _by_columns(table.T, size), columns - 4)
     if columns < 6 or not (on_grid or columns == 5 + named) or not _are_scores(table[:, 4:]):
         return None
-    if rows in grids and np.median(np.abs(table[:, :2])) < LARGEST_OFFSET:
+    if is_raw:
         return Layout(partial(_by_rows, strides=grids[rows]), columns - 5, is_rgb=False)
     is_decoded_yolox = grids.get(rows) == STRIDES[0] and not named
     return Layout(_by_rows, columns - 5, is_rgb=not is_decoded_yolox)

@@ -14,13 +14,12 @@ import numpy as np
 from active_sampling_ros.geometry.maps import Sums, mean_under, sums_of
 from active_sampling_ros.geometry.windows import Levels, Windows, put
 from active_sampling_ros.runtime.jit import kernel
-from active_sampling_ros.samplers.active.ground import Ground, Line, deviations_from
+from active_sampling_ros.samplers.active.ground import ANYWHERE, Ground, Line, deviations_from
 from active_sampling_ros.samplers.active.observations import Observations
 from active_sampling_ros.samplers.active.tuning import Tuning
 from active_sampling_ros.samplers.base import Search
 
 _EVERYWHERE = np.array([[0, 0], [0, 1]], np.float32)  # the sums of one cell that is 1
-_ANYWHERE = (0.0, 0.0, np.inf, 0.0, 0.0, 1.0)
 
 
 class _Priors(NamedTuple):
@@ -43,7 +42,7 @@ class Attention:
     def start(self, search: Search, seen: Observations, is_thrifty: bool) -> None:
         """Begin a frame. Unless it `is_thrifty`, every window is worth scoring."""
         tuning, space, carryover = self._tuning, search.space, search.carryover
-        texture, change, line = _EVERYWHERE, _EVERYWHERE, _ANYWHERE
+        texture, change, line = _EVERYWHERE, _EVERYWHERE, ANYWHERE
         if carryover is not None and self._last is not None:
             if self._unchanged is None:
                 self._unchanged = np.full(carryover.difference.shape, np.inf, np.float32)
@@ -59,10 +58,10 @@ class Attention:
             if search.camera:
                 clear = self._last.windows[: self._last.count][self._last.responses > search.sure]
                 self._ground.learn(space.boxes(clear), space.height, search.elapsed)
-                if change[-1, -1] > tuning.busy * self._unchanged.size:
-                    line = self._ground.line(*search.camera, space.width, space.height)
+                fitted = self._ground.line(*search.camera, space.width, space.height)
+                line = fitted if change[-1, -1] > tuning.busy * self._unchanged.size else line
         if not is_thrifty:
-            change, line = _EVERYWHERE, _ANYWHERE
+            change, line = _EVERYWHERE, ANYWHERE
         elif (edges := search.texture()) is not None:
             texture = edges
         limits = (tuning.least_texture, tuning.least_change, tuning.ground_band**2)

@@ -15,6 +15,7 @@ A still visits every tile. A video visits the tiles that have waited longest.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import cycle
 from typing import Any
@@ -113,7 +114,11 @@ class CoarseGrid:
         )
         self._depth = depth = min(max(round(spacing), 1), len(space.levels))
         turns = 2 * max(round(self._ideal[0]), 1) * max(round(self._ideal[1]), 1) * depth
-        self._most, self._rounds = most, max(turns * most // space.size, 1)  # a still's visits
+        # A still visits each tile once at the default budget, and for all its turns in a full scan.
+        visits = turns ** math.log(max(budget_ratio, 1), 1 / tuning.default_share)
+        self._most, self._rounds = most, max(min(round(visits), turns * most // space.size), 1)
+        if most == space.size:
+            self._rounds = turns
         self._small = tuning.small_level * min(space.size / turns, most)
         stride = space.geometry.stride
         columns, rows = (-(-tuning.tile_side * side // stride) for side in space.geometry.window)

@@ -111,8 +111,8 @@ class Refinement:
         rules = _Acquisition(
             threshold=self._threshold,
             cold_cost=self._cold_cost,
-            settled_above=clear if search.carryover else math.inf,
-            settled_value=tuning.settled_value / tuning.video_value,
+            settled_above=clear,
+            settled_value=tuning.settled_value if search.carryover else tuning.clear_value,
             overhead=tuning.overhead,
             cheap=tuning.cheap,
             runner_up=tuning.runner_up,

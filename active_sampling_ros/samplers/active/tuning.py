@@ -31,7 +31,7 @@ class Tuning:
 
     # The coarse grid
     grid_spacing: float = 0.9  # the side of a square of the checkerboard
-    level_spacing: float = 1.8  # between the levels that it lies on
+    level_spacing: float = 1.5  # between the levels that it lies on
     level_exponent: float = 0.35  # of the budget ratio, by which that spacing grows
     level_ceiling: float = 1.6  # the most that it grows by, lest a size go unseen
     size_exponent: float = 1.5  # a window is likelier to hold an object by this power of its size
@@ -39,7 +39,7 @@ class Tuning:
     tile_side: int = 4  # in windows: neighbouring tiles compute the features at their seam twice
 
     # Attention. A share is of the cells under a window's box.
-    least_texture: float = 0.3  # the share that have an edge
+    least_texture: float = 0.5  # the share that have an edge
     least_change: float = 0.2  # and that have changed,
     change_floor: float = 4.0  # by this many grey levels
     change_ratio: float = 2.0  # and this many times the frame's median,
@@ -49,6 +49,13 @@ class Tuning:
     ground_band: float = 2.0  # deviations on either side of the ground's line
     ground_seconds: float = 3.0  # for which a detection speaks for that line
     ground_evidence: float = 8.0  # how many independent objects those detections count for
+    ground_scatter: tuple[float, float] = (
+        0.2,
+        0.015,
+    )  # about it: shares of an object, and the frame
+    unknown_line: tuple[float, ...] = (0.5, 0.5, 1.0, 3.0)  # horizon, slope, and their deviations
+    horizon_error: float = 0.04  # of a mounted camera's, as a share of the frame
+    stature: float = 0.2  # the share by which people's heights differ, children among them
     thorough_seconds: float = 0.6  # after which a tile's next visit is thorough
 
     # Seeds
@@ -58,19 +65,20 @@ class Tuning:
 
     # Acquisition: a window's value is its probability of being a peak, over its cost
     acquisition_threshold: float = 0.01  # the least value that is scored, at the default budget
-    threshold_growth: float = 1.1  # in each round: late rounds cost much and find little
-    threshold_ceiling: float = 0.5  # where that growth ends
+    threshold_growth: float = 1.6  # in each round: late rounds cost much and find little
+    threshold_ceiling: float = 8.0  # where that growth ends
     threshold_exponent: float = 0.5  # of a budget ratio below 1, by which the threshold rises
     overhead: float = 0.05  # the sampler's own cost for each window
     cheap: float = 0.3  # a window that costs less goes along with its seed's best one,
-    runner_up: float = 0.2  # if it has at least this share of that one's value
+    runner_up: float = 0.1  # if it has at least this share of that one's value
     video_value: float = 0.5  # of a window's value on a still, since the next frame looks again
-    settled_value: float = 0.1  # the same, if it would only better an object that is clear
+    clear_value: float = 1.0  # of its value, if it would only better an object that is clear
+    settled_value: float = 0.2  # the same on video
 
     # The posterior
     reach: float = 2.2  # observations further apart say little about each other
     evidence: int = MAX_EVIDENCE  # the nearest observations, which a prediction rests on
-    level_steps: int = MAX_LEVEL_STEPS  # levels with candidates above a seed, and as many below
+    level_steps: int = 2  # levels with candidates above a seed, and as many below
     neighbourhood: float = 1.0  # delta of equation 2
     goal: float = 0.5  # a peak is worth finding from this far above tau
     steepness: float = 2.2  # of the logistic curve from a z-score to a probability
@@ -78,8 +86,10 @@ class Tuning:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            require_number(name, value, 0, 1e6)
+            for number in value if isinstance(value, tuple) else [value]:
+                require_number(name, number, 0, 1e6)
         require_number("evidence", self.evidence, 1, MAX_EVIDENCE, whole=True)
         require_number("level_steps", self.level_steps, 1, MAX_LEVEL_STEPS, whole=True)
         require_number("tile_side", self.tile_side, 1, whole=True)
+        require_number("threshold_ceiling", self.threshold_ceiling * self.overhead, 0, 0.49)
         require_number("reach", self.reach, 0.1)

@@ -51,28 +51,32 @@ class ActiveViews(SlidingViews):
             return super().start(search)
         if self._finder is None or self._finder.space is not space:
             self._finder = ViewFinder(space, tuning.least_level, tuning.level_step)
-        thrift = 1 if search.is_default_budget else tuning.spending_price
-        self._price = Price(thrift * tuning.still_price, math.inf, 0, space.limits.least, 0)
+        discount = 1 if search.is_default_budget else tuning.spending_price
+        self._price = Price(discount * tuning.still_price, math.inf, 0, space.limits.least, 0)
         self._demands: Demands | None = None  # on a still, until after the glance
         if search.followed is None or search.carryover is None:
             self._newcomers = None
             return
-        objects, weights, clarity = search.followed
+        objects, weights, clarity, margins = search.followed
         self._newcomers = self._newcomers or Newcomers(space, tuning)
         unknown = self._newcomers.advance(search.elapsed, search.carryover.change, objects)
         self._demands = np.concatenate(
-            [unknown, demands_for(objects.boxes, weights, tuning.margin, clarity)]
+            [unknown, demands_for(objects.boxes, weights, tuning.margin + margins, clarity)]
         )
-        self._price = self._price._replace(block=thrift * tuning.video_price, pace=tuning.pace)
+        # A large model of fixed size cannot look for less, so its run is priced as a usual one.
+        bulk = max(space.limits.least / tuning.usual_run, 1)
+        price, pace = discount * tuning.video_price / bulk, tuning.pace * bulk
+        self._price = self._price._replace(block=price, pace=pace)
 
     def propose(self, limit: int) -> Windows:
         if self._search.is_full_scan:
             return super().propose(limit)
         view, affordable = self._choose(limit), self._search.affordable() - RUN_COST
         if view and view.blocks > affordable:
-            # However tight the deadline, a frame gets one run, or nothing would ever be found.
-            least = 0 if self._price.spent else max(self._space.limits.least, 4)
-            view, self.held_back = self._choose(min(max(affordable, least), limit)), True
+            self.held_back, view = True, self._choose(max(affordable, 0))
+            if not (view or self._price.spent):
+                # However tight the deadline, a frame gets one run, or nothing would ever be found.
+                view = self._space.whole(int(affordable))
         return view.windows() if view else no_windows()
 
     def observe(self, windows: Windows, responses: Responses) -> None:

@@ -48,7 +48,7 @@ class Price(NamedTuple):
     most: float
 
 
-def demands_for(boxes: Boxes, weights: Any, margin: float, clear: Any = 0.0) -> Demands:
+def demands_for(boxes: Boxes, weights: Any, margin: Any, clear: Any = 0.0) -> Demands:
     """Demands to see these objects, which have been seen this `clear` so far."""
     demands, sides = np.empty((len(boxes), WEIGHT + 1)), boxes[:, 2:] - boxes[:, :2]
     demands[:, :2], demands[:, 2:4] = boxes[:, :2] - margin * sides, boxes[:, 2:] + margin * sides
@@ -97,7 +97,8 @@ class ViewFinder:
         if self.space.limits.fixed:
             return [self.space.limits.fixed]
         columns, rows = ({min(side, length) for side in SIDES} for length in self.space.span(level))
-        return [(x, y) for y in sorted(rows) for x in sorted(columns)]
+        shapes = {self.space.padded(x, y) for x in columns for y in rows}
+        return sorted(shapes, key=lambda shape: shape[::-1])
 
 
 @kernel

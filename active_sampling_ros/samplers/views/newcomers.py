@@ -3,6 +3,7 @@
 A grid covers the region, once for each of a few sizes. Each cell is a demand, whose clarity fades
 with time. It weighs more at the frame's sides, where the picture changes for no known reason, and
 in rows that objects of its size have been in: those of one kind and distance stand in one band.
+Its weight also grows without limit while it is neglected, so that no place or size starves.
 """
 
 from __future__ import annotations
@@ -21,6 +22,8 @@ from active_sampling_ros.samplers.views.demands import CLARITY, SIZE, WEIGHT, De
 from active_sampling_ros.samplers.views.tuning import ViewTuning
 
 COLUMNS, ROWS = 10, 8
+SIZE_REACH = 1.2  # an object makes sizes habitual up to e to this power away from its own
+ENOUGH = 0.5  # the clarity of a look that ends a cell's neglect
 
 
 class Newcomers:
@@ -42,6 +45,8 @@ class Newcomers:
         self._rates = np.multiply.outer(tuning.newcomer_values, np.ones((ROWS, COLUMNS)))
         self._rates[..., [0, -1]] *= tuning.edge_gain
         self._rates /= ROWS * COLUMNS
+        self._alarms = np.zeros_like(self._rates)  # the weight that change has added
+        self._neglect = np.zeros_like(self._rates)  # seconds without a clear look
 
     def advance(self, elapsed: float, change: Any, known: Objects) -> Demands:
         """This frame's demands. `change` is a coarse map of the frame, in which 1 is usual."""
@@ -55,13 +60,20 @@ class Newcomers:
         self._habits *= math.exp(-elapsed / tuning.habit_seconds)
         _explain(known.boxes, known.scores, self._space.area, self._sizes, self._habits, change)
         step = min(elapsed / tuning.latency, 1 / tuning.least_frames)
-        gains = (float(tuning.habit_gain), float(tuning.change_gain), float(tuning.change_fading))
-        _grow(self._cells, self._rates, self._habits, change, step, *gains)
+        gains = (
+            tuning.habit_gain,
+            tuning.change_gain,
+            tuning.change_fading,
+            tuning.neglect_seconds,
+        )
+        self._neglect += elapsed
+        state = (self._cells, self._alarms, self._neglect)
+        _grow(*state, self._rates, self._habits, change, step, tuple(map(float, gains)))
         return self._cells.reshape(-1, WEIGHT + 1)
 
     def served(self, demands: Demands) -> None:
         """Note how clearly this frame's views have shown the cells, which lead `demands`."""
-        self._cells[..., CLARITY] = demands[: self._rates.size, CLARITY].reshape(self._rates.shape)
+        _serve(self._cells.reshape(-1, WEIGHT + 1), self._neglect.ravel(), demands)
 
 
 @kernel
@@ -72,10 +84,10 @@ def _explain(boxes: Boxes, scores: Any, area: Any, sizes: Any, habits: Any, chan
         left, top, right, bottom = box = box_at(boxes, index)
         middle = ((top + bottom) / 2 - area[1]) * per_y - 0.5
         for size in range(len(sizes)):
-            likeness = 1.2 - abs(math.log(size_of(box) / sizes[size]))
+            similarity = SIZE_REACH - abs(math.log(size_of(box) / sizes[size]))
             for row in range(ROWS):
-                nearness = min(likeness, 1.0) * min(2 - abs(row - middle), 1.0)
-                if likeness > 0:
+                nearness = min(similarity, 1.0) * min(2 - abs(row - middle), 1.0)
+                if similarity > 0:
                     habits[size, row] = max(habits[size, row], scores[index] * nearness)
         for row in range(
             max(int((top - area[1]) * per_y), 0), min(int((bottom - area[1]) * per_y) + 1, ROWS)
@@ -86,19 +98,29 @@ def _explain(boxes: Boxes, scores: Any, area: Any, sizes: Any, habits: Any, chan
 
 
 @kernel
+def _serve(cells: Demands, neglect: Any, demands: Demands) -> None:
+    for row in range(len(cells)):
+        if demands[row, CLARITY] > cells[row, CLARITY]:
+            cells[row, CLARITY] = demands[row, CLARITY]
+            neglect[row] *= max(1 - cells[row, CLARITY] / ENOUGH, 0)
+
+
+@kernel
 def _grow(
     cells: Any,
+    alarms: Any,
+    neglect: Any,
     rates: Any,
     habits: Any,
     change: Any,
     step: float,
-    habit_gain: float,
-    change_gain: float,
-    change_fading: float,
+    gains: Any,
 ) -> None:
-    for size, row, column in np.ndindex(rates.shape):
-        cell, changed = cells[size, row, column], max(change[row, column] - 1, 0)
-        usual = rates[size, row, column] * (1 + habit_gain * habits[size, row])
-        excess = max(cell[WEIGHT] - usual, 0) * math.exp(-step) * (1 - cell[CLARITY])
-        cell[WEIGHT] = usual + excess + step * rates[size, row, column] * change_gain * changed
+    habit_gain, change_gain, change_fading, neglect_seconds = gains
+    for at in np.ndindex(rates.shape):
+        cell, changed = cells[at], max(change[at[1:]] - 1, 0)
+        alarms[at] *= math.exp(-step) * (1 - cell[CLARITY])
+        alarms[at] += step * change_gain * changed
+        usual = 1 + habit_gain * habits[at[:2]] + (neglect[at] / neglect_seconds) ** 2
+        cell[WEIGHT] = rates[at] * (usual + alarms[at])
         cell[CLARITY] *= math.exp(-step * (1 + change_fading * changed))
