@@ -1,4 +1,7 @@
-"""Identities, beside two other trackers. They need `./run python -m pip install trackers`."""
+"""Identities, beside two other trackers.
+
+Those are not in the environment. Add them with `./run python -m pip install trackers`.
+"""
 
 import time
 from collections import defaultdict
