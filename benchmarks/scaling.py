@@ -1,46 +1,25 @@
-"""Time and memory on inputs that nothing was tuned on. It needs no data but the shipped clip.
-
-    sizes     320x240 to 4K, grey and colour, empty and crowded, in Python and through the tool
-    threads   two threads against one, at 1080p
-    start     from the start of a process to its first detection
-    limit     HOG's features against the time of their square roots and divisions alone
-
-A crowded frame is the clip, tiled. An empty one is its median, in which nobody is left.
-"""
+"""Time and memory on inputs that nothing was tuned on: the shipped clip, tiled to any size."""
 
 import io
-import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
-import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from common import Rows, in_new_process, seconds_in_tool
+from common import Inputs, Rows, in_new_process, seconds_in_tool, section
 
 from active_sampling_ros import Pipeline
 from active_sampling_ros.demo.clip import read_clip
-from active_sampling_ros.evaluation.runs import Run
-from active_sampling_ros.geometry.windows import WindowSpace
-from active_sampling_ros.runtime.jit import kernel
-from active_sampling_ros.runtime.simd import LANES, load, sqrt, store
-from active_sampling_ros.runtime.threads import Workers
 
 SIZES = [(320, 240), (640, 480), (1280, 720), (1920, 1080), (3840, 2160)]
-SEARCHES = {
-    "`active`": {},
-    "with `track`": {"track": True},
-    "`mspw`": {"sampler": "mspw"},
-    "`sliding`": {"sampler": "sliding"},
-}
-FRAMES = 7
+FRAMES = 8
 PROGRAMS = {
     "Python": "import sys, cv2; from active_sampling_ros import Pipeline;"
     " assert Pipeline().detect(cv2.imread(sys.argv[1])).labels",
@@ -50,108 +29,84 @@ PROGRAMS = {
 
 
 @cache
-def scenes() -> dict[str, list[np.ndarray]]:
-    clip = read_clip()
-    return {"empty": [np.median(clip, axis=0).astype(np.uint8)] * 30, "crowded": clip[17:47]}
+def crowd() -> list[np.ndarray]:
+    return read_clip()[17 : 17 + FRAMES]
 
 
-def frames(scene: str, width: int, height: int, count: int) -> Iterator[np.ndarray]:
-    for image in scenes()[scene][:count]:
+def frames(width: int, height: int) -> Iterator[np.ndarray]:
+    for image in crowd():
         left, top = max(640 - width, 0) // 2, max(480 - height, 0) // 2
         yield np.tile(image, (5, 6, 1))[top : top + height, left : left + width].copy()
 
 
-def python_milliseconds(files: list[Path], settings: dict[str, Any]) -> float:
+def milliseconds(pipeline: Pipeline, image: np.ndarray) -> float:
+    began = time.perf_counter()
+    pipeline.detect(image)
+    return 1000 * (time.perf_counter() - began)
+
+
+def in_python(files: list[Path], settings: dict[str, Any]) -> float:
     pipeline = Pipeline(**settings)
-    run = Run(pipeline.settings)
-    for file in files:
-        run.record(pipeline, cv2.imread(str(file), cv2.IMREAD_UNCHANGED))
-    return float(np.median(run.milliseconds[1:]))
+    return float(np.median([milliseconds(pipeline, cv2.imread(str(x))) for x in files][1:]))
 
 
-def tool_milliseconds(files: list[Path]) -> float:
+def in_tool(files: list[Path]) -> float:
     """For each frame of a second call, so with decoding and printing but without loading."""
     seconds_in_tool("detect", files[0], output=io.StringIO())
     return 1000 * seconds_in_tool("detect", *files, output=io.StringIO()) / len(files)
 
 
-def sizes() -> Rows:
-    yield "Frame", "Scene", *SEARCHES, "The tool, on JPEGs"
-    for (width, height), grey, scene in itertools.product(SIZES, (True, False), scenes()):
+@section("Frame sizes")
+def sizes(inputs: Inputs) -> Rows:
+    """The median milliseconds a frame, and in brackets the peak megabytes of the process. The scene
+    is the shipped clip, tiled, so the crowd grows with the frame. `hos` gets three frames. The tool
+    runs `channels` on JPEGs, and its time includes decoding them.
+    """
+    searches = {
+        "`channels`": ({}, FRAMES),
+        "With `track`": ({"track": True}, FRAMES),
+        "`hog`": ({"detector": "hog"}, FRAMES),
+        "`hos`": ({"detector": "hos"}, 3),
+        "YOLOX-nano, `track`": ({"model": inputs.network, "track": True}, FRAMES),
+    }
+    yield "Frame", *searches, "The tool"
+    for width, height in SIZES:
         with tempfile.TemporaryDirectory() as folder:
             files = [Path(folder, f"{number}.jpg") for number in range(FRAMES)]
-            for file, image in zip(files, frames(scene, width, height, FRAMES), strict=True):
-                cv2.imwrite(str(file), cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if grey else image)
-            cells = [in_new_process(python_milliseconds, files, each) for each in SEARCHES.values()]
-            cells.append(in_new_process(tool_milliseconds, files))
-        name = f"{width}×{height} {'grey' if grey else 'colour'}"
-        yield name, scene, *(f"{time:.1f} ({megabytes:.0f})" for time, megabytes in cells)
+            for file, image in zip(files, frames(width, height), strict=True):
+                cv2.imwrite(str(file), image)
+            cells = [in_new_process(in_python, files[:n], each) for each, n in searches.values()]
+            cells.append(in_new_process(in_tool, files))
+        yield f"{width}×{height}", *(f"{took:.1f} ({megabytes:.0f})" for took, megabytes in cells)
 
 
-def threads() -> Rows:
-    """One thread and two take turns, since a virtual machine's cores come and go."""
-    yield "Work", "One thread, ms", "Two, ms", "Faster by"
-    images, detector = list(frames("crowded", 1920, 1080, 8)), Pipeline().detector
-    space = WindowSpace(detector.geometry, 1920, 1080, max_height=96)
-
-    def features(count: int) -> Callable[[np.ndarray], Any]:
-        workers, windows = Workers(count), space.lattice()
-        return lambda image: list(detector.open(image, space, workers).prepare(windows))
-
-    def search(**settings: Any) -> Callable[[int], Any]:
-        return lambda count: Pipeline(threads=count, **settings).detect
-
-    works = {
-        "`hog`": search(),
-        "`hog`, `track`": search(track=True),
-        "`hog`, `sliding`": search(sampler="sliding"),
-        "`channels`": search(detector="channels"),
-        "One level's features, which share perfectly": features,
-    }
-    for name, make in works.items():
-        both, seconds = (make(1), make(2)), np.zeros((12, 2))
-        for turn, count in np.ndindex(seconds.shape):
-            began = time.perf_counter()
-            for image in images:
-                both[count](image)
-            seconds[turn, count] = time.perf_counter() - began
-        one, two = 1000 * np.median(seconds, axis=0) / len(images)
-        yield name, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}×"
+@section("Two threads")
+def threads(_: Inputs) -> Rows:
+    """The same scene at 1920×1080. One thread and two take turns, and the figures are medians."""
+    yield "Search", "One thread, ms", "Two, ms", "Faster by"
+    images = list(frames(1920, 1080))
+    for detector in ("channels", "hog"):
+        for track in (False, True):
+            both = [Pipeline(detector, track=track, threads=count) for count in (1, 2)]
+            # Forwards and then backwards, so that a video never jumps.
+            turns = [images, images[::-1]] * 4
+            times = [[[milliseconds(x, image) for image in turn] for x in both] for turn in turns]
+            one, two = np.median(np.mean(times, axis=2), axis=0)
+            name = f"`{detector}`" + ", `track`" * track
+            yield name, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}×"
 
 
-def start() -> Rows:
-    yield "Through", "The first time, s", "Cached, s"
+@section("Starting")
+def start(_: Inputs) -> Rows:
+    """From the start of a process to its first detection. The first time compiles the kernels."""
+    yield "Through", "The first time, s", "Afterwards, s"
     for name, program in PROGRAMS.items():
         with tempfile.TemporaryDirectory() as folder:
-            cv2.imwrite(picture := f"{folder}/people.jpg", scenes()["crowded"][3])
+            cv2.imwrite(picture := f"{folder}/people.jpg", crowd()[3])
             options = {"env": os.environ | {"NUMBA_CACHE_DIR": folder}, "capture_output": True}
             seconds = []
-            for _ in range(6):
+            for _turn in range(4):
                 began = time.perf_counter()
                 subprocess.run([sys.executable, "-c", program, picture], check=True, **options)
                 seconds.append(time.perf_counter() - began)
         yield name, f"{seconds[0]:.1f}", f"{np.median(seconds[1:]):.2f}"
-
-
-@kernel
-def _roots_and_division(values: np.ndarray, results: np.ndarray, repeats: int) -> None:
-    """What HOG asks of the divider for a colour pixel: four square roots and a division."""
-    for turn in range(repeats):
-        for at in range(0, len(values), LANES):
-            some = load(values, at, LANES) + np.float32(turn)
-            roots = sqrt(some) + sqrt(some + 1) + sqrt(some + 2) + sqrt(some + 3)
-            store(results, at, load(results, at, LANES) + roots + 1 / some)
-
-
-def limit() -> Rows:
-    yield "Work", "ns a pixel"
-    detector, image = Pipeline().detector, scenes()["crowded"][3]
-    space = WindowSpace(detector.geometry, 640, 480, max_height=96)
-    values, windows = np.ones(1024, np.float32), space.lattice()
-    pixels = (640 + 32) * (480 + 32)
-    works = {
-        "Features": lambda: list(detector.open(image, space, Workers()).prepare(windows)),
-        "Their roots and divisions": lambda: _roots_and_division(values, +values, pixels // 1024),
-    }
-    for name, work in works.items():
-        yield name, f"{1e9 * min(timeit.repeat(work, number=1, repeat=50)) / pixels:.2f}"
