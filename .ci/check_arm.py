@@ -15,6 +15,7 @@ from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 
 import active_sampling_ros
+from active_sampling_ros.runtime.shuffles import PICK_ON_ARM, PICK_ON_X86
 
 TRIPLE = "aarch64-unknown-linux-gnu"
 
@@ -42,6 +43,7 @@ def compile_for_arm(code: str) -> bytes:
     # Before the code was cached, the x86 back end put its own spelling on numba's portable atomic
     # reference counts. An ordinary call stands in for it.
     code = code.replace("@llvm.x86.atomic.", "@atomic.").replace(" immarg", "")
+    code = code.replace(PICK_ON_X86, PICK_ON_ARM)  # as `picked` does on an Arm board
     if foreign := re.search(r"@llvm\.x86\.[\w.]+| asm ", code):
         raise ValueError(f"it uses {foreign[0].strip()}")
     machine = llvm.Target.from_triple(TRIPLE).create_target_machine(cpu="cortex-a72", opt=1)

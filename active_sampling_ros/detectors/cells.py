@@ -1,12 +1,12 @@
 """Lazy features, for detectors whose windows are blocks of cells one stride apart.
 
-Each level has a grid of cells, and all the grids lie in one array, row after row. A cell's *offset*
-is its index there, and the cell below it is one *pitch* further on. A cell is computed when the
-first window needs it. A window off the lattice shares nothing, and gets spare cells of its own.
+Each level has a grid of cells, and the grids lie on shelves in one *atlas*. A cell's *offset* is
+its index there, and the cell below it is one *pitch* further on. Cells are computed by the *tile*,
+when the first window needs one. A window off the lattice shares nothing, and gets spare tiles.
 
-Frames are numbered by a *generation*, and a cell is ready if its *stamp* is the current one, so
-nothing is cleared between frames. Here generation 7 scores a window of 3x2 cells that overlaps an
-earlier one. The cells that it lacks are stamped -7, joined into patches, and computed:
+Frames are numbered by a *generation*, and a tile is ready if its *stamp* is the current one, so
+nothing is cleared between frames. Here generation 7 scores a window of 3x2 tiles that overlaps an
+earlier one. The tiles that it lacks are stamped -7, joined into patches, and computed:
 
     7  7  7  6  0        7  7  7  6  0        7  7  7  6  0
     7 [7  7  6] 6   ->   7 [7  7 -7] 6   ->   7 [7  7  7] 6
@@ -24,10 +24,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from active_sampling_ros.detectors.contract import Frame
 from active_sampling_ros.detectors.features.cell_grid import (
-    SPARE_WINDOWS,
     Patches,
     Places,
-    level_starts,
+    lay_out,
     plan,
     price,
     price_together,
@@ -49,8 +48,9 @@ class CellLayout:
     span: tuple[int, int]  # the columns and rows of cells in a window
     depth: int  # values in a cell
     dtype: DTypeLike
-    widest: int  # the most columns of cells in a patch; at least span[0]
+    widest: int  # the most columns of cells in a patch of the lattice; a spare one is a window wide
     cost: float  # of a cell, where scoring a window from ready cells is 1
+    tile_bits: tuple[int, int] = (0, 0)  # a tile's columns and rows of cells are 2 to these powers
 
 
 class CellStore:
@@ -63,9 +63,10 @@ class CellStore:
 
     def renew(self, layout: CellLayout, cells: int) -> None:
         self.generation += 1
-        if len(self.stamps) < cells or self.generation == 2**31:
+        if len(self.features) < cells or self.generation == 2**31:
             self.features = np.empty((cells, layout.depth), layout.dtype)
-            self.stamps, self.generation = np.zeros(cells, np.int32), 1
+            tiles = cells >> sum(layout.tile_bits)
+            self.stamps, self.generation = np.zeros(tiles + LANES, np.int32), 1
 
 
 class CellFrame(Frame):
@@ -74,19 +75,21 @@ class CellFrame(Frame):
     `idle` is the detector's list of stores. A frame borrows one for as long as it lives.
     """
 
+    shared_windows = SHARED_COST  # a batch that is worth scoring on several threads
+
     def __init__(
         self, layout: CellLayout, idle: list[CellStore], space: WindowSpace, workers: Workers
     ) -> None:
         self._idle, self._store = idle, idle.pop() if idle else CellStore()
         self.layout, self.space, self.workers = layout, space, workers
-        starts = level_starts(space.levels, layout.span)
+        corners, self.pitch, cells = lay_out(space.levels, layout.span, layout.tile_bits)
         # The last few cells are slack, for vector loads that run past a window's end.
-        spare = SPARE_WINDOWS * layout.span[0] * layout.span[1] + 4 * LANES
-        self._store.renew(layout, int(starts[-1]) + spare)
+        self._store.renew(layout, cells + 4 * LANES)
         self.features = self._store.features
         self.run = no_windows()  # those that `prepare` last gave the places of
         stamps, generation = self._store.stamps, self._store.generation
-        self._grid = (space.levels, starts, layout.span, stamps, generation)
+        shape = (self.pitch, *layout.span, *layout.tile_bits)
+        self._grid = (space.levels, corners, stamps, generation, *shape)
 
     def __del__(self) -> None:
         self._idle.append(self._store)
@@ -102,7 +105,7 @@ class CellFrame(Frame):
     def score(self, windows: Windows) -> Responses:
         responses = np.empty(len(windows), np.float32)
         for start, places in self.prepare(windows):
-            worthwhile = len(places) > SHARED_COST
+            worthwhile = len(places) > self.shared_windows
             self.workers.share(self.respond, places, responses[start:], worthwhile=worthwhile)
         return responses
 
@@ -113,6 +116,8 @@ class CellFrame(Frame):
             places, patches, cells = plan(self._grid, windows[start:], self.layout.widest)
             if cells:
                 worthwhile = cells * self.layout.cost > SHARED_COST
+                if worthwhile and self.workers.count > 1:  # the largest first, for even shares
+                    patches = patches.take(np.argsort(-patches["columns"] * patches["rows"]))
                 self.workers.share(self.fill, patches, worthwhile=worthwhile)
             self.run = windows[start : start + len(places)]
             yield start, places

@@ -8,109 +8,40 @@ shape, and must be C-contiguous. Bounds are checked only under NUMBA_BOUNDSCHECK
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, type_callable
 
-from active_sampling_ros.runtime.jit import CHECKED
+from active_sampling_ros.runtime.vectors import (
+    INT32,
+    Vector,
+    address_of,
+    broadcast,
+    call_llvm,
+    common_type,
+    from_lanes,
+    intrinsic,
+    shuffle,
+)
 
 LANES = 8  # of float32: one AVX register, or two of NEON's
-
-# An intrinsic's first parameter is numba's own, and callers leave it out.
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
-
-_INT32 = ir.IntType(32)
-
-
-class Vector(types.Type):
-    """The numba type of `lanes` values of one `dtype`."""
-
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        self.is_float = isinstance(dtype, types.Float)
-        super().__init__(f"Vector({dtype}, {lanes})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
-
-
-def _shuffle(builder: Any, value: Any, lanes: Any, more: Any = None) -> Any:
-    """Pick `lanes` of `value`. Those past its end are picked from `more`."""
-    order = list(lanes)
-    return builder.shuffle_vector(
-        value, more or value, ir.Constant(ir.VectorType(_INT32, len(order)), order)
-    )
-
-
-def _from_lanes(builder: Any, values: list[Any]) -> Any:
-    result = ir.Constant(ir.VectorType(values[0].type, len(values)), ir.Undefined)
-    for lane, value in enumerate(values):
-        result = builder.insert_element(result, value, _INT32(lane))
-    return result
-
-
-def _broadcast(context: Any, builder: Any, value: Any, kind: Any, wanted: Vector) -> Any:
-    if isinstance(kind, Vector):
-        return value
-    scalar = context.cast(builder, value, kind, wanted.dtype)
-    return _shuffle(builder, _from_lanes(builder, [scalar]), [0] * wanted.lanes)
-
-
-def _common(first: Any, second: Any) -> Vector | None:
-    """The vector type of two operands: both of that type, or one of them a number."""
-    for this, other in ((first, second), (second, first)):
-        if isinstance(this, Vector) and (this == other or isinstance(other, types.Number)):
-            return this
-    return None
-
-
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
-    """A pointer to the element that the first two arguments, an array and an index, name."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    if CHECKED:
-        _check_bounds(context, builder, array, index, pointee)
-    return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
-
-
-def _check_bounds(context: Any, builder: Any, array: Any, index: Any, pointee: Any) -> None:
-    """Raise IndexError unless all the bytes of a `pointee` at `index` lie inside `array`."""
-    lanes, lane = getattr(pointee, "count", 1), getattr(pointee, "element", pointee)
-    start, length = builder.mul(index, array.itemsize), builder.mul(array.nitems, array.itemsize)
-    stop = builder.add(start, start.type(lanes * context.get_abi_sizeof(lane)))
-    is_before = builder.icmp_signed("<", start, start.type(0))
-    with builder.if_then(builder.or_(is_before, builder.icmp_signed(">", stop, length)), False):
-        context.call_conv.return_user_exc(builder, IndexError, ("a vector is out of bounds",))
-
-
-def _call_llvm(builder: Any, name: str, value: Any) -> Any:
-    kind = ir.FunctionType(value.type, [value.type])
-    function = cgutils.get_or_insert_function(
-        builder.module, kind, f"{name}.v{value.type.count}f32"
-    )
-    return builder.call(function, [value])
 
 
 def _define(operations: list[Any], emit: Any, *, compares: bool = False) -> None:
     """Teach numba a lane-wise operation of two operands."""
 
     def typer(first: Any, second: Any) -> Vector | None:
-        kind = _common(first, second)
+        kind = common_type(first, second)
         return Vector(types.boolean, kind.lanes) if kind and compares else kind
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = _common(*signature.args)
+        kind = common_type(*signature.args)
         assert kind is not None
         pairs = zip(arguments, signature.args, strict=True)
-        return emit(builder, kind, *(_broadcast(context, builder, *pair, kind) for pair in pairs))
+        return emit(builder, kind, *(broadcast(context, builder, *pair, kind) for pair in pairs))
 
     for operation in operations:
         type_callable(operation)(lambda context: typer)
@@ -172,12 +103,15 @@ _define([maximum], _choice(">"))
 
 @type_callable(abs)
 def _type_abs(context: Any) -> Any:
-    return lambda value: value if isinstance(value, Vector) and value.is_float else None
+    return lambda value: value if isinstance(value, Vector) else None
 
 
 @lower_builtin(abs, Vector)
 def _lower_abs(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return _call_llvm(builder, "llvm.fabs", arguments[0])
+    (value,), zero = arguments, arguments[0].type(None)
+    if signature.return_type.is_float:
+        return call_llvm(builder, "llvm.fabs", value)
+    return builder.select(builder.icmp_signed("<", value, zero), builder.sub(zero, value), value)
 
 
 @type_callable(operator.getitem)
@@ -199,7 +133,7 @@ def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointee = context.get_value_type(result)
-        return builder.load(_address(context, builder, signature, arguments, pointee), align=1)
+        return builder.load(address_of(context, builder, signature, arguments, pointee), align=1)
 
     return result(array, index, lanes), emit
 
@@ -210,7 +144,7 @@ def element(typing: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointee = context.get_value_type(array.dtype)
-        return builder.load(_address(context, builder, signature, arguments, pointee))
+        return builder.load(address_of(context, builder, signature, arguments, pointee))
 
     return array.dtype(array, index), emit
 
@@ -220,10 +154,24 @@ def load_word(typing: Any, array: Any, index: Any) -> Any:
     """The eight bytes at a flat index of `array`, as one integer."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, ir.IntType(64))
+        address = address_of(context, builder, signature, arguments, ir.IntType(64))
         return builder.load(address, align=1)
 
     return types.int64(array, index), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line of a flat index, which may be out of bounds."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0i8")
+        builder.call(function, [address, INT32(0), INT32(3), INT32(1)])  # read, keep, data
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic
@@ -233,7 +181,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, arguments[2].type)
+        address = address_of(context, builder, signature, arguments, arguments[2].type)
         builder.store(arguments[2], address, align=1)
 
     return types.void(array, index, value), emit
@@ -246,7 +194,7 @@ def vector(typing: Any, values: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _from_lanes(builder, cgutils.unpack_tuple(builder, arguments[0]))
+        return from_lanes(builder, cgutils.unpack_tuple(builder, arguments[0]))
 
     return Vector(types.unliteral(values.dtype), values.count)(values), emit
 
@@ -257,7 +205,7 @@ def repeat(typing: Any, value: Any) -> Any:
     result = Vector(types.unliteral(value), LANES)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _broadcast(context, builder, arguments[0], signature.args[0], result)
+        return broadcast(context, builder, arguments[0], signature.args[0], result)
 
     return result(value), emit
 
@@ -282,14 +230,14 @@ def convert(typing: Any, value: Any, dtype: Any) -> Any:
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """Lane by lane, `chosen` where `mask` holds and `otherwise` elsewhere."""
-    result = _common(chosen, otherwise)
+    result = common_type(chosen, otherwise)
     if result is None:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pairs = zip(arguments[1:], signature.args[1:], strict=True)
         return builder.select(
-            arguments[0], *(_broadcast(context, builder, *p, result) for p in pairs)
+            arguments[0], *(broadcast(context, builder, *p, result) for p in pairs)
         )
 
     return result(mask, chosen, otherwise), emit
@@ -298,13 +246,13 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 @intrinsic
 def sqrt(typing: Any, value: Any) -> Any:
     """The square root of each float32 lane."""
-    return value(value), lambda _, builder, __, values: _call_llvm(builder, "llvm.sqrt", values[0])
+    return value(value), lambda _, builder, __, values: call_llvm(builder, "llvm.sqrt", values[0])
 
 
 @intrinsic
 def rounded(typing: Any, value: Any) -> Any:
     """The whole number nearest to each float32 lane."""
-    return value(value), lambda _, builder, __, values: _call_llvm(builder, "llvm.rint", values[0])
+    return value(value), lambda _, builder, __, values: call_llvm(builder, "llvm.rint", values[0])
 
 
 @intrinsic
@@ -325,25 +273,11 @@ def total(typing: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         rest = arguments[0]
         while (half := rest.type.count // 2) > 0:
-            halves = (_shuffle(builder, rest, range(start, start + half)) for start in (0, half))
+            halves = (shuffle(builder, rest, range(start, start + half)) for start in (0, half))
             rest = _arithmetic("add")(builder, value, *halves)
-        return builder.extract_element(rest, _INT32(0))
+        return builder.extract_element(rest, INT32(0))
 
     return value.dtype(value), emit
-
-
-@intrinsic
-def deal_pairs(typing: Any, first: Any, second: Any) -> Any:
-    """From a0 a1 a2 a3 ... and b0 b1 b2 b3 ..., the vectors a0 a1 b0 b1 ... and a2 a3 b2 b3 ..."""
-    picks = (0, 1, first.lanes, first.lanes + 1)
-    order = [start + pick for start in range(0, first.lanes, 4) for pick in picks]
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b = arguments
-        both = [_shuffle(builder, a, [lane + pair for lane in order], b) for pair in (0, 2)]
-        return context.make_tuple(builder, signature.return_type, both)
-
-    return types.UniTuple(first, 2)(first, second), emit
 
 
 @intrinsic
@@ -351,8 +285,21 @@ def pair_products(typing: Any, first: Any, second: Any) -> Any:
     """Multiply two int16 vectors, and add neighbouring products as int32: one x86 instruction."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        wide = ir.VectorType(_INT32, first.lanes)
+        wide = ir.VectorType(INT32, first.lanes)
         products = builder.mul(*(builder.sext(argument, wide) for argument in arguments))
-        return builder.add(*(_shuffle(builder, products, range(i, first.lanes, 2)) for i in (0, 1)))
+        return builder.add(*(shuffle(builder, products, range(i, first.lanes, 2)) for i in (0, 1)))
 
     return Vector(types.int32, first.lanes // 2)(first, second), emit
+
+
+@intrinsic
+def high_product(typing: Any, value: Any, factor: Any) -> Any:
+    """Each int16 lane times `factor` / 65536, rounded down. `factor` is an int16 too."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.VectorType(INT32, value.lanes)
+        factors = broadcast(context, builder, arguments[1], signature.args[1], value)
+        product = builder.mul(builder.sext(arguments[0], wide), builder.sext(factors, wide))
+        return builder.trunc(builder.lshr(product, wide([16] * value.lanes)), arguments[0].type)
+
+    return value(value, factor), emit

@@ -39,11 +39,15 @@ class Workers:
             return [work(*arguments, 0, 1)]
         others = [self._pool.submit(work, *arguments, part, parts) for part in range(1, parts)]
         try:
-            first = work(*arguments, 0, parts)
+            results = [work(*arguments, 0, parts)]
+            # On a busy machine, a thread may not even have begun by now.
+            for part, other in enumerate(others, 1):
+                results.append(work(*arguments, part, parts) if other.cancel() else other.result())
         finally:
             for other in others:
-                other.exception()  # waits, and raises nothing
-        return [first, *(other.result() for other in others)]
+                if not other.cancel():
+                    other.exception()  # waits, and raises nothing
+        return results
 
 
 def limit_library_threads(count: int) -> None:

@@ -13,7 +13,9 @@ from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.demo.clip import read_clip
 from active_sampling_ros.detectors.channels import ChannelsDetector
 from active_sampling_ros.detectors.channels.classifiers import QUESTIONS, STAGE, TREE_DEPTH
-from active_sampling_ros.geometry.windows import WindowSpace
+from active_sampling_ros.detectors.channels.octaves import make_octaves
+from active_sampling_ros.geometry.images import halved
+from active_sampling_ros.geometry.windows import LEVEL, WindowSpace
 from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training.classifier.examples import features_of
 
@@ -94,9 +96,54 @@ def test_features_equal_a_plain_implementation(detector, people):
     for x, y in [(8, 8), (248, 140), (560, 336)]:
         features = features_of(opened(detector, people, 1), np.array([[0, x, y]], np.int32))
         wanted = expected[y // 4 : y // 4 + rows, x // 4 : x // 4 + columns]
-        error = np.abs(features.reshape(wanted.shape) - wanted)
-        assert error[..., :14].max() < 1.1
-        assert error[..., 14:].max() < 6  # the octaves' colours are rounded to bytes
+        features = features.reshape(wanted.shape) + 0.5  # bytes are rounded down
+        assert np.abs(features - wanted).mean() < 0.8
+        # A square root magnifies the rounding of a nearly empty bin, so compare what is under it.
+        assert np.abs(features**2 - wanted**2)[..., :14].max() < 0.03 * 255**2
+        assert np.abs(features - wanted)[..., 14:].max() < 6  # the octaves' colours are bytes
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 3), (3, 2), (9, 31, 3), (70, 33, 3), (130, 255), (67, 259, 3)]
+)
+def test_octaves_equal_opencvs(shape):
+    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    levels = np.zeros(3, LEVEL)
+    levels["x_scale"] = levels["y_scale"] = (1.9, 2, 7)
+    pixels, planes, of_level = make_octaves(image, levels, Workers())
+    assert of_level.tolist() == [0, 1, 2]
+    expected = [image]
+    if image.ndim == 3:
+        expected = [cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), *cv2.split(halved(halved(image)))]
+    for octave in planes:
+        for (start, pitch, width, height, _), wanted in zip(octave, expected, strict=True):
+            plane = pixels[start : start + pitch * height].reshape(height, pitch)[:, :width]
+            np.testing.assert_allclose(
+                plane.astype(int), cv2.GaussianBlur(wanted, (3, 3), 0), atol=1
+            )
+        expected = [halved(each) for each in expected]
+
+
+@pytest.mark.parametrize("scale", [0.6, 1.3, 1.95, 3.1])
+def test_a_level_is_its_resized_octave_with_a_reflected_border(detector, people, scale):
+    grey = np.ascontiguousarray(people[..., 1])
+    frame = opened(detector, grey, scale, overhang=(0, 0, 0, 0))
+    octave = cv2.GaussianBlur(halved(grey) if scale > 2 else grey, (3, 3), 0)
+    level = cv2.resize(octave.astype(np.float32), frame.space.levels[["width", "height"]][0].item())
+    roots = np.sqrt(np.pad(level, 16, "reflect") + 4)
+    for window in frame.space.lattice()[[0, frame.space.size // 2, -1]]:
+        brightness = features_of(frame, window[None]).reshape(32, 16, 16)[..., 7]
+        sums = (
+            roots[window[2] + 16 :, window[1] + 16 :][:128, :64].reshape(32, 4, 16, 4).sum((1, 3))
+        )
+        np.testing.assert_allclose(brightness + 0.5, np.sqrt(250 * sums), atol=1)
+
+
+def test_two_threads_give_a_large_frame_the_same_responses(detector, people):
+    image = np.tile(people, (2, 2, 1))
+    one, two = (opened(detector, image, 1.5, threads) for threads in (1, 2))
+    windows = one.space.lattice()[::5]
+    np.testing.assert_array_equal(one.score(windows), two.score(windows))
 
 
 def test_a_near_object_has_the_features_of_a_far_one(detector, people):
@@ -208,13 +255,13 @@ def test_tracking_keeps_the_people_and_a_deadline_cuts_short(clip, seen_by_hog):
     assert hurried.cut_short and hurried.windows < hurried.budget
 
 
-def test_a_model_of_the_first_release_gives_the_results_that_it_gave(people):
-    found = Pipeline(model=VERSION_1, sampler="sliding", threshold=0).detect(people)
-    corners = [(154.8, 247.0), (330.7, 205.1), (311.9, 430.7), (346.4, 215.6), (65.1, 219.6)]
-    np.testing.assert_allclose(found.boxes[:, ::3], corners, atol=0.06)
-    np.testing.assert_allclose(
-        found.scores, [0.99994, 0.99982, 0.99981, 0.00778, 0.0073], atol=2e-5
-    )
+def test_a_model_of_the_first_release_finds_whom_it_found(people):
+    """Features are rounded differently, so a neighbouring window may be the peak."""
+    found = Pipeline(model=VERSION_1, sampler="sliding").detect(people)
+    order = np.argsort(found.boxes[:, 0])
+    corners = [(154.8, 247.0), (311.9, 430.7), (330.7, 205.1)]
+    np.testing.assert_allclose(found.boxes[order, ::3], corners, atol=6)
+    np.testing.assert_allclose(found.scores[order], [0.99994, 0.99981, 0.99982], atol=2e-4)
 
 
 def with_question(model, column, value):

@@ -133,7 +133,7 @@ def test_windows_outside_the_space_never_reach_a_kernel(clip, window):
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 9, 3), (30, 5)])
 def test_tiny_frames_can_be_enlarged(shape):
-    found = Pipeline(sampler="sliding", min_height=1, max_height=2).detect(
+    found = Pipeline("hog", sampler="sliding", min_height=1, max_height=2).detect(
         np.full(shape, 9, np.uint8)
     )
     assert found.windows > 0

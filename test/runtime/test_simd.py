@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from active_sampling_ros.runtime import simd
+from active_sampling_ros.runtime import shuffles, simd
 from active_sampling_ros.runtime.simd import LANES, convert, load, store
 
 RANDOM = np.random.default_rng(0)
@@ -41,7 +41,7 @@ def on_floats(a, b, out):
         *(simd.minimum(x, y), simd.maximum(x, 0), simd.where(x > y, x, 7)),
         *(simd.squared_length(x, y), simd.repeat(simd.total(x)), simd.repeat(x[3])),
         convert(convert(x, np.int32), np.float32),
-        *simd.deal_pairs(x, y),
+        *shuffles.deal_pairs(x, y),
     )
     for row, result in enumerate(results):
         store(out, row * LANES, result)
@@ -85,6 +85,37 @@ def test_integer_operations_equal_numpys():
         scalars = on_integers(a, b, out := np.empty((len(expected), LANES), np.int32))
         assert np.array_equal(out, expected)
         assert scalars == (a[5], a[3:7].view(np.int64)[0])
+
+
+@numba.njit
+def on_words(a, b, out):
+    x, y = load(a, 0, 16), load(b, 0, 16)
+    simd.prefetch(a, 10**9)
+    picked = shuffles.picked(convert(x, np.uint8), convert(y & 15, np.uint8))
+    results = (
+        *(abs(x), simd.high_product(x, -12345), convert(picked, np.int16)),
+        *shuffles.dealt(shuffles.joined(x, y), 2),
+        *shuffles.zipped(x, y),
+    )
+    for row, result in enumerate(results):
+        store(out, row * 16, result)
+
+
+def test_word_operations_equal_numpys():
+    for x, y in RANDOM.integers(-30000, 30000, (20, 2, 16), np.int16):
+        expected = [
+            *(abs(x), x.astype(int) * -12345 >> 16, x[y & 15] % 256),
+            *np.r_[x, y].reshape(16, 2).T,
+            *np.column_stack([x, y]).reshape(2, 16),
+        ]
+        on_words(x, y, out := np.empty((len(expected), 16), np.int16))
+        assert np.array_equal(out, expected)
+
+
+def test_a_processor_without_a_byte_shuffle_gets_the_same():
+    test = f"{__file__}::test_word_operations_equal_numpys"
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=plain, check=True)
 
 
 def test_the_checked_mode_refuses_what_lies_outside_an_array():

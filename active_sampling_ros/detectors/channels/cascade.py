@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 
 from active_sampling_ros.detectors.channels.classifiers import (
     LEAVES,
-    QUESTIONS,
     STAGE,
     TREE_DEPTH,
     Classifier,
@@ -27,28 +26,28 @@ from active_sampling_ros.detectors.channels.classifiers import (
 from active_sampling_ros.detectors.channels.cuts import Reaches, first_in_reach
 from active_sampling_ros.detectors.channels.features import DEPTH, Cells
 from active_sampling_ros.detectors.features.cell_grid import Places
+from active_sampling_ros.errors import InputError
 from active_sampling_ros.geometry.windows import Levels, Responses, Windows
 from active_sampling_ros.runtime.jit import inlined, kernel
-from active_sampling_ros.runtime.simd import LANES, convert, element, load, store
+from active_sampling_ros.runtime.simd import element
 
 FIRST_MARGIN = 1.0  # what every window is taken to start with
 UNSEEN = 0.3  # the stages that a window is taken to pass if no classifier sees enough of it
 CUT_SLOPE = 0.15  # of a cut window's response above the knee
 
-_STAGE_NUMBERS = STAGE * QUESTIONS * 4  # two offsets, a flip and a threshold for each question
-_AIMED_STAGES = 16  # kept at a time
+_GROUP = 8  # trees that descend side by side
+_TURN = 8  # windows that threads take in turn: the slow ones lie together
 
 
 class Cascades(NamedTuple):
-    """The trees of all of a model's classifiers, end to end, as kernels take them.
+    """The trees of all of a model's classifiers, end to end, for an atlas of one pitch.
 
-    Where a window's bytes lie depends on its level's pitch. A question's four numbers are
-    `numbers + rows * pitch`, and the rows of its flip and its threshold are zero.
+    A tree's questions are four rows of LEAVES numbers: the offsets of the two bytes, the flips and
+    the thresholds. The root is question 1 here, so that q leads to 2q for no and 2q + 1 for yes.
     """
 
-    numbers: NDArray[np.int16]
-    rows: NDArray[np.int16]
-    leaves: NDArray[np.float32]
+    questions: NDArray[np.int32]  # a row for each group of trees
+    leaves: NDArray[np.float32]  # likewise
     floors: NDArray[np.float32]
     starts: NDArray[np.int64]  # each cascade's first stage, and then the end
     gains: NDArray[np.float32]
@@ -58,28 +57,26 @@ class Cascades(NamedTuple):
     knee: float  # the response that scores 0.5
 
 
-class _Scratch(NamedTuple):
-    aimed: NDArray[np.int32]  # the questions of a few stages, each for one pitch
-    keys: NDArray[np.int64]  # which stage and pitch those are
-    reached: NDArray[np.int64]  # the question that each tree of a stage has come to
-
-
 def join_cascades(
     classifiers: Sequence[Classifier],
     columns: int,
+    pitch: int,
     near_scale: float,
     far_penalty: float,
     knee: float,
 ) -> Cascades:
     """The cascades of `classifiers`, whose window is `columns` cells wide."""
-    numbers = np.concatenate([each.questions for each in classifiers]).reshape(-1, 4)
-    rows = np.zeros_like(numbers)
-    rows[:, :2], numbers[:, :2] = np.divmod(numbers[:, :2], columns * DEPTH)
+    numbers = np.concatenate([each.questions for each in classifiers])
+    questions = np.zeros((len(numbers), 4, LEAVES), np.int64)
+    questions[..., 1:] = numbers.transpose(0, 2, 1)
+    questions[:, :2] += questions[:, :2] // (columns * DEPTH) * ((pitch - columns) * DEPTH)
+    if questions.max() >= 2**31:
+        raise InputError("the frame is too wide for a window of this height")
+    groups = (len(numbers) // _GROUP, -1)
     stages = [len(each.floors) for each in classifiers]
     return Cascades(
-        numbers=numbers.astype(np.int16),
-        rows=rows.astype(np.int16),
-        leaves=np.concatenate([each.leaves for each in classifiers]),
+        questions=questions.astype(np.int32).reshape(groups),
+        leaves=np.concatenate([each.leaves for each in classifiers]).reshape(groups),
         floors=np.concatenate([each.floors for each in classifiers]),
         starts=np.cumsum([0, *stages], dtype=np.int64),
         gains=np.array([each.margin_gain for each in classifiers], np.float32),
@@ -104,12 +101,9 @@ def run_cascades(
 ) -> None:
     """Score one of `parts` equal shares of the windows. `fields` are those of Cascades."""
     cascades = Cascades(*fields)
-    scratch = _Scratch(
-        np.empty(_AIMED_STAGES * _STAGE_NUMBERS, np.int32),
-        np.zeros(_AIMED_STAGES, np.int64),
-        np.empty(STAGE, np.int64),
-    )
-    for index in range(len(places) * part // parts, len(places) * (part + 1) // parts):
+    for index in range(len(places)):
+        if parts > 1 and index // _TURN % parts != part:
+            continue
         level = levels[windows[index, 0]]
         number = first_in_reach(reaches, level, windows[index, 1], windows[index, 2])
         if number < 0:
@@ -118,8 +112,7 @@ def run_cascades(
         penalty = np.float32(0)
         if number > 0 and level.y_scale < cascades.near_scale:
             penalty = np.float32(cascades.far_penalty * np.log(cascades.near_scale / level.y_scale))
-        start, pitch = places[index, 0] * DEPTH, places[index, 1] * DEPTH
-        response = _response(cascades, number, penalty, scratch, cells, start, pitch)
+        response = _response(cascades, number, penalty, cells, places[index, 0])
         responses[index] = _tempered(response, cascades.knee) if number else response
 
 
@@ -138,26 +131,19 @@ def _tempered(response: float, knee: float) -> float:
 
 
 @inlined
-def _response(
-    cascades: Cascades,
-    number: int,
-    penalty: Any,
-    scratch: _Scratch,
-    cells: Cells,
-    start: int,
-    pitch: int,
-) -> float:
+def _response(cascades: Cascades, number: int, penalty: Any, cells: Cells, offset: int) -> float:
     """The `penalty` is paid a little at each stage, so that it also drops windows sooner."""
     first, stop, gain = cascades.starts[number], cascades.starts[number + 1], cascades.gains[number]
     toll = penalty / (gain * np.float32(stop - first))
-    total, before = np.float32(0), np.float32(FIRST_MARGIN)
+    window, total, before = cells[offset:], np.float32(0), np.float32(FIRST_MARGIN)
     for stage in range(first, stop):
-        _descend(scratch, _aim_stage(cascades, scratch, stage, pitch), cells, start)
         total -= toll
-        for tree in range(STAGE):
-            leaf = (stage * STAGE + tree) * LEAVES + scratch.reached[tree] - QUESTIONS
-            total += element(cascades.leaves, leaf)
-        margin = total - cascades.floors[stage]
+        for step in range(STAGE // _GROUP):
+            group = np.uint64(stage * (STAGE // _GROUP) + step)
+            reached, leaves = _descend(cascades.questions[group], window), cascades.leaves[group]
+            for tree in range(_GROUP):
+                total += element(leaves, tree * LEAVES + reached[tree] - LEAVES)
+        margin = total - element(cascades.floors, stage)
         if margin < 0:
             passed = stage - first + before / (before - margin)
             return np.log(np.float32(passed / cascades.longest))
@@ -166,33 +152,27 @@ def _response(
 
 
 @inlined
-def _aim_stage(cascades: Cascades, scratch: _Scratch, stage: int, pitch: int) -> int:
-    """Have a stage's questions ready for this pitch. Returns where they begin."""
-    slot, key = stage & (_AIMED_STAGES - 1), pitch * len(cascades.floors) + stage
-    if scratch.keys[slot] != key:
-        scratch.keys[slot] = key
-        for at in range(0, _STAGE_NUMBERS, LANES):
-            numbers = convert(load(cascades.numbers, stage * _STAGE_NUMBERS + at, LANES), np.int32)
-            rows = convert(load(cascades.rows, stage * _STAGE_NUMBERS + at, LANES), np.int32)
-            store(scratch.aimed, slot * _STAGE_NUMBERS + at, numbers + rows * pitch)
-    return slot * _STAGE_NUMBERS
+def _descend(trees: NDArray[np.int32], window: Cells) -> Any:
+    """Take a group's trees down side by side: each question waits for its own tree's last only."""
+    reached = (1, 1, 1, 1, 1, 1, 1, 1)  # a tuple stays in registers
+    for _ in range(TREE_DEPTH):
+        reached = (
+            _following(trees, 0, reached[0], window),
+            _following(trees, 1, reached[1], window),
+            _following(trees, 2, reached[2], window),
+            _following(trees, 3, reached[3], window),
+            _following(trees, 4, reached[4], window),
+            _following(trees, 5, reached[5], window),
+            _following(trees, 6, reached[6], window),
+            _following(trees, 7, reached[7], window),
+        )
+    return reached
 
 
 @inlined
-def _descend(scratch: _Scratch, first: int, cells: Cells, start: int) -> None:
-    """Take a stage's trees down side by side: each question waits for its own tree's last only."""
-    reached = scratch.reached
-    for tree in range(STAGE):
-        reached[tree] = _following(scratch.aimed, first + 4 * QUESTIONS * tree, 0, cells, start)
-    for _ in range(TREE_DEPTH - 1):
-        for tree in range(STAGE):
-            root = first + 4 * QUESTIONS * tree
-            reached[tree] = _following(scratch.aimed, root, reached[tree], cells, start)
-
-
-@inlined
-def _following(aimed: NDArray[np.int32], root: int, question: int, cells: Cells, start: int) -> int:
-    at = root + 4 * question
-    one = element(cells, start + element(aimed, at))
-    other = element(cells, start + element(aimed, at + 1)) ^ element(aimed, at + 2)
-    return 2 * question + 1 + (one + other > element(aimed, at + 3))
+def _following(trees: NDArray[np.int32], tree: int, question: int, window: Cells) -> Any:
+    at = tree * 4 * LEAVES + question
+    one = element(window, element(trees, at))
+    other = element(window, element(trees, at + LEAVES)) ^ element(trees, at + 2 * LEAVES)
+    is_above = np.uint32(element(trees, at + 3 * LEAVES) - one - other) >> 31  # the sign bit
+    return 2 * question + np.int64(is_above)

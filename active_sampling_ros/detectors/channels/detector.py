@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from active_sampling_ros.detectors.cells import CellFrame, CellLayout, CellStore, Patches, Places
@@ -11,7 +13,13 @@ from active_sampling_ros.detectors.channels.classifiers import (
     with_mirror_images,
 )
 from active_sampling_ros.detectors.channels.cuts import SLACK, reaches_of
-from active_sampling_ros.detectors.channels.features import CELL, DEPTH, WIDEST, fill_cells
+from active_sampling_ros.detectors.channels.features import (
+    CELL,
+    DEPTH,
+    TILE_BITS,
+    WIDEST,
+    fill_cells,
+)
 from active_sampling_ros.detectors.channels.octaves import make_octaves
 from active_sampling_ros.detectors.model_file import Model, StoredDetector
 from active_sampling_ros.errors import InputError, require_number
@@ -19,13 +27,14 @@ from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.geometry.windows import Responses, WindowSpace
 from active_sampling_ros.runtime.threads import Workers
 
-CELL_COST = 0.25  # measured, in background windows scored from ready cells
+CELL_COST = 0.15  # measured, in background windows scored from ready cells
 
 
 class ChannelsDetector(StoredDetector):
     """docs/detectors.md describes the arrays of its model."""
 
     name = "channels"
+    needs_texture = True
     shipped_model = "channels_people.npz"
     trainer = "active_sampling_ros.training.channels.trainer:ChannelsTrainer"
 
@@ -34,17 +43,23 @@ class ChannelsDetector(StoredDetector):
         if self.geometry.stride != CELL or width % CELL or height % CELL:
             raise InputError("channels needs a stride of 4, and a window in steps of 4 px")
         span = (width // CELL, height // CELL)
-        self.layout = CellLayout(span, DEPTH, np.uint8, max(WIDEST, span[0]), CELL_COST)
+        self.layout = CellLayout(span, DEPTH, np.uint8, WIDEST, CELL_COST, (TILE_BITS, TILE_BITS))
         self.idle_stores: list[CellStore] = []
 
         prior = {name: model.details.get(name, 0.0) for name in ("near_scale", "far_penalty")}
         for name, value in prior.items():
             require_number(name, value, 0, 65535)
         self.classifiers = with_mirror_images(unpack_classifiers(model, span), span)
-        numbers = map(float, (*prior.values(), self.calibration.midpoint))
-        # numba takes plain tuples much faster than named ones.
-        self.cascades = tuple(join_cascades(self.classifiers, span[0], *numbers))
+        self._for_cuts = tuple(map(float, (*prior.values(), self.calibration.midpoint)))
+        self._cascades: dict[int, tuple[Any, ...]] = {}
         self.reaches = reaches_of([each.cut for each in self.classifiers], self.geometry)
+
+    def cascades(self, pitch: int) -> tuple[Any, ...]:
+        """The fields of Cascades. numba takes plain tuples much faster than named ones."""
+        if pitch not in self._cascades:
+            joined = join_cascades(self.classifiers, self.layout.span[0], pitch, *self._for_cuts)
+            self._cascades[pitch] = tuple(joined)
+        return self._cascades[pitch]
 
     def open(self, image: Image, space: WindowSpace, workers: Workers) -> ChannelsFrame:
         return ChannelsFrame(self, image, space, workers)
@@ -53,11 +68,14 @@ class ChannelsDetector(StoredDetector):
 class ChannelsFrame(CellFrame):
     """A frame whose cells are aggregated channels."""
 
+    shared_windows = 64  # a small batch is mostly near objects, where windows pass many stages
+
     def __init__(
         self, detector: ChannelsDetector, image: Image, space: WindowSpace, workers: Workers
     ) -> None:
         super().__init__(detector.layout, detector.idle_stores, space, workers)
-        self._detector, self._octaves = detector, tuple(make_octaves(image, space.levels))
+        self._cascades = detector.cascades(self.pitch)
+        self._octaves = tuple(make_octaves(image, space.levels, workers))
         self.reaches = detector.reaches  # training changes these, to pretend that there are edges
 
     def fill(self, patches: Patches, part: int, parts: int) -> None:
@@ -66,4 +84,4 @@ class ChannelsFrame(CellFrame):
 
     def respond(self, places: Places, responses: Responses, part: int, parts: int) -> None:
         run = (self.reaches, self.space.levels, self.run, self.features, places)
-        run_cascades(self._detector.cascades, *run, responses, part, parts)
+        run_cascades(self._cascades, *run, responses, part, parts)

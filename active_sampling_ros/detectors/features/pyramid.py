@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.runtime.jit import inlined, kernel
-from active_sampling_ros.runtime.simd import LANES, convert, element, load, load_word, store, vector
+from active_sampling_ros.runtime.simd import (
+    LANES,
+    convert,
+    element,
+    load,
+    load_word,
+    prefetch,
+    store,
+    vector,
+)
 
 BYTES = 32  # blended at a time
 
@@ -45,7 +54,7 @@ def make_resizer(pixels: Image, channels: int, widest: int) -> Resizer:
 
 
 @inlined
-def _source(position: int, size: int, scale: float, source_size: int) -> tuple[int, float]:
+def source_of(position: int, size: int, scale: float, source_size: int) -> tuple[int, float]:
     """The source pixel before a level's `position`, and the share of the one after it."""
     if not 0 <= position < size:
         position = abs(position) % max(2 * size - 2, 1)
@@ -61,7 +70,7 @@ def aim(resizer: Resizer, level: Any, left: int, columns: int) -> tuple[int, int
     width = row_bytes // channels
     first, last = row_bytes, 0
     for column in range(columns):
-        pixel, share = _source(left + column, level.width, level.x_scale, width)
+        pixel, share = source_of(left + column, level.width, level.x_scale, width)
         resizer.offsets[column], resizer.shares[column] = pixel * channels, share
         first, last = min(first, pixel * channels), max(last, pixel * channels)
     return first, min(last + 2 * channels, row_bytes)
@@ -72,7 +81,7 @@ def blend_rows(resizer: Resizer, level: Any, y: int, span: tuple[int, int]) -> N
     """Make the level's row `y` the one that `colour_at` and `grey_at` read, within `aim`'s span."""
     pixels, blended = resizer.pixels, resizer.blended
     height, row_bytes = pixels.shape
-    row, share = _source(y, level.height, level.y_scale, height)
+    row, share = source_of(y, level.height, level.y_scale, height)
     next_row = min(row + 1, height - 1)
     weight = int(share * 256 + 0.5)
     if row_bytes < BYTES:
@@ -80,7 +89,11 @@ def blend_rows(resizer: Resizer, level: Any, y: int, span: tuple[int, int]) -> N
             mixed = pixels[row, byte] * (256 - weight) + pixels[next_row, byte] * weight
             blended[byte] = (mixed + 128) >> 8
         return
+    # The processor foresees nothing in such short runs, which are rows apart.
+    ahead = source_of(y + 3, level.height, level.y_scale, height)[0] * row_bytes
     for start in range(span[0], span[1], BYTES):
+        prefetch(pixels, ahead + start)
+        prefetch(pixels, ahead + row_bytes + start)
         byte = min(start, row_bytes - BYTES)
         upper = convert(load(pixels, row * row_bytes + byte, BYTES), np.uint16)
         lower = convert(load(pixels, next_row * row_bytes + byte, BYTES), np.uint16)

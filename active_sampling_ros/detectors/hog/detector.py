@@ -31,6 +31,7 @@ class HogDetector(StoredDetector):
     """Its model holds `weights`, float32 (block rows, block columns, 36), and a scalar `bias`."""
 
     name = "hog"
+    needs_texture = True
     shipped_model = "hog_people.npz"
     trainer = "active_sampling_ros.training.hog.trainer:HogTrainer"
 

@@ -25,10 +25,10 @@ from active_sampling_ros.detectors.features.pyramid import (
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.geometry.windows import Levels
 from active_sampling_ros.runtime.jit import inlined, kernel
+from active_sampling_ros.runtime.shuffles import deal_pairs
 from active_sampling_ros.runtime.simd import (
     LANES,
     convert,
-    deal_pairs,
     element,
     load,
     minimum,
@@ -45,7 +45,7 @@ CELL = 8
 BINS = 9
 DEPTH = 4 * BINS  # values in a block, ordered by bin, cell column, cell row
 UNIT = 4096  # a feature of 1, as stored in int16
-WIDEST = 16  # blocks in a patch's row: its column sums then stay in the first-level cache
+WIDEST = 32  # blocks in a patch's row: its column sums then stay in a near cache
 
 Floats = NDArray[np.float32]
 Blocks = NDArray[np.int16]
