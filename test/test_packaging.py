@@ -34,7 +34,10 @@ import active_sampling_ros
 assert active_sampling_ros.__file__.startswith(sys.argv[1])
 (wheel,) = distributions(path=sys.argv[1:])
 for entry in wheel.entry_points.select(group="active_sampling_ros.detectors"):
-    print(entry.name, active_sampling_ros.Pipeline(entry.name).detector.label)
+    if entry.name == "onnx":  # it ships no model
+        print(entry.name, entry.load().__name__)
+    else:
+        print(entry.name, active_sampling_ros.Pipeline(entry.name).detector.label)
 """
 
 
@@ -73,7 +76,12 @@ def test_the_wheels_detectors_load_outside_the_checkout_without_ros(built):
         env=os.environ | {"PYTHONPATH": str(built)},
         text=True,
     )
-    assert sorted(printed.splitlines()) == ["channels person", "hog person", "hos car"]
+    assert sorted(printed.splitlines()) == [
+        "channels person",
+        "hog person",
+        "hos car",
+        "onnx OnnxDetector",
+    ]
 
 
 def required_beside(folder, modules, distributions, command="egg_info"):

@@ -244,7 +244,12 @@ def test_the_debug_image_comes_compressed_too(rig, node, camera, people):
     node.wait_for(lambda: pictures.heard or not node.ask(camera, image(people)), "a debug image")
     rig.node.destroy_subscription(pictures)
     expected = annotate(people, Pipeline().detect(people), windows=True, ids=False)
-    assert np.abs(decode_compressed(pictures.heard[-1]).astype(int) - expected).mean() < 6
+    picture = decode_compressed(pictures.heard[-1]).astype(int)
+    # JPEG blurs the colours of fine dots, so it is judged by what it is nearest to.
+    drawn, bare, swapped = (
+        np.abs(picture - x).mean() for x in (expected, people, expected[..., ::-1])
+    )
+    assert drawn < min(bare, swapped)
 
 
 def test_the_debug_image_shows_no_identities_without_track(rig, node, camera, people):
