@@ -31,6 +31,7 @@ class Augmentation:
     stretch: float = 0.07
     colour_cast: float = 0.06
     exposure: float = 0.25
+    saturation: float = 1.3  # the most, as a factor
     blur: float = 1.6  # the largest sigma, in the view's pixels
     grey_share: float = 0.25
     blurred_share: float = 0.25
@@ -88,7 +89,7 @@ def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generat
     if image.ndim == 3 and random.random() < augmentation.grey_share:
         image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     if image.ndim == 3:
-        saturation = random.uniform(0.5, 1.3)
+        saturation = random.uniform(0.5, augmentation.saturation)
         mixing = saturation * np.eye(3) + (1 - saturation) * np.array([0.114, 0.587, 0.299])
         if augmentation.recoloured_share and random.random() < augmentation.recoloured_share:
             mixing = random.permutation(mixing)

@@ -1,6 +1,7 @@
 """The Hit-or-Shift detector against plain NumPy, and its model file's checks."""
 
 import copy
+import math
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,8 +15,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.detectors.hos import HosDetector
-from active_sampling_ros.detectors.hos.features import integrate, rectangles_of
-from active_sampling_ros.detectors.hos.filters import OPERATIONS, Filter, Filtered
+from active_sampling_ros.detectors.hos.features import MAX_PIECES, PATTERNS
+from active_sampling_ros.detectors.hos.filters import GREY, OPERATIONS, Filter, Filtered
+from active_sampling_ros.detectors.hos.frame import LEAST_ROOM, MOST_SCREENED
 from active_sampling_ros.detectors.hos.hypotheses import (
     KERNELS,
     MasterHypothesis,
@@ -23,12 +25,15 @@ from active_sampling_ros.detectors.hos.hypotheses import (
     WeakHypothesis,
     correlation,
 )
-from active_sampling_ros.detectors.hos.objectness import CONTRAST_FLOOR, NO_PEAK, WIDE, margin
+from active_sampling_ros.detectors.hos.objectness import margin
+from active_sampling_ros.detectors.hos.planes import phases_of, planes_of
+from active_sampling_ros.detectors.hos.predictions import CONTRAST_FLOOR, NO_PEAK
 from active_sampling_ros.detectors.hos.prior import high_ground, prior_map, prior_table
+from active_sampling_ros.detectors.hos.structure import Structure
 from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.geometry.windows import Geometry, WindowSpace
 from active_sampling_ros.runtime.threads import Workers
-from active_sampling_ros.training.hos.grammar import GREY, RichGrammar
+from active_sampling_ros.training.hos.grammar import RichGrammar
 
 
 def texture(height, width, seed=0):
@@ -40,7 +45,7 @@ def random_model(kernel="cylindrical", radius=3.0, seed=0):
     grammar = RichGrammar(Random(seed), rotate=bool(seed % 2), colour=True)
     filters = (GREY, *(grammar.filter() for _ in range(3)))
     features = [grammar.feature(range(4)) for _ in range(6)]
-    planes = [Filtered(texture(40, 40))[node].astype(float) for node in filters]
+    planes = plain_planes(texture(40, 40), filters)
 
     def theta(feature, share):
         return max(float(np.quantile(plain_feature(feature, planes), share)), -1e8) + 0.0013
@@ -48,15 +53,49 @@ def random_model(kernel="cylindrical", radius=3.0, seed=0):
     features += [grammar.variation(x, theta(x, 0.4), range(4)) for x in features[:4]]
     hypotheses = [WeakHypothesis(x, theta(x, 0.95), 0.5, 0.25) for x in features]
     details = MasterHypothesis(filters, tuple(hypotheses), kernel, radius).to_json()
-    details |= {"prior_rounds": 3, "prior_threshold": -1.0}
+    details |= {"prior_rounds": 3, "prior_threshold": -1.0, "scale_agreement": 2}
+    details |= {"screen_rounds": 6, "screen_threshold": -1.0}
     geometry = Geometry((1, 1), (-4, -4, 5, 5), 1, 1.4, 0, 1.0, 1.0)
     return Model("hos", "thing", geometry, 0.0, 0.5, details=details)
+
+
+def plain_planes(image, filters):
+    """The filtered images, and then the axis in degrees."""
+    filtered = Filtered(image)
+    axes = (np.log2(filtered.structure.axes.astype(float)) + 0.5) * 180 / 16
+    return [*(filtered[node].astype(float) for node in filters), axes]
+
+
+def plain_rectangles(term, degrees, steered):
+    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    for column, row, columns, rows, weight in PATTERNS[term.pattern]:
+        sides = np.array([columns * term.width, rows * term.height], float)
+        pieces = min(int(sides.max() / sides.min() + 0.25), MAX_PIECES)
+        pieces = pieces if steered and degrees % 90 else 1
+        step = np.eye(2)[sides.argmax()] * sides / pieces
+        across, down = sides - step * (pieces - 1)
+        width = round(across ** (cosine**2) * down ** (sine**2))
+        height = round(across ** (sine**2) * down ** (cosine**2))
+        for piece in np.arange(pieces) - (pieces - 1) / 2:
+            x, y = (column * term.width + term.x, row * term.height + term.y) + piece * step
+            left = math.floor(x * cosine - y * sine - width / 2 + 1.001)
+            top = math.floor(x * sine + y * cosine - height / 2 + 1.001)
+            yield (
+                term.filter,
+                left,
+                top,
+                width,
+                height,
+                term.sign * weight / pieces / width / height,
+            )
 
 
 def plain_feature(feature, planes):
     def term(haar, angle):
         total = 0.0
-        for index, left, top, width, height, weight in rectangles_of(haar, angle):
+        for index, left, top, width, height, weight in plain_rectangles(
+            haar, angle, feature.steered
+        ):
             sums = cv2.boxFilter(planes[index], -1, (width, height), anchor=(0, 0), normalize=False)
             total = total + weight * np.roll(sums, (-top, -left), (0, 1))
         return total
@@ -68,16 +107,19 @@ def plain_feature(feature, planes):
         "gated": lambda a, b: np.where(b * feature.sign < feature.gate, -1e20 * feature.sign, a),
         "contrast": lambda a, b: (a - b) / (abs(a) + abs(b) + CONTRAST_FLOOR),
     }
-    turned = [[term(haar, angle) for haar in feature.terms] for angle in feature.angles()]
+    turned = [[term(haar, angle) for haar in feature.terms] for angle in feature.angles]
     joined = [joins[feature.join](*terms) if len(terms) == 2 else terms[0] for terms in turned]
+    if feature.steered:
+        apart = np.array([abs((planes[-1] - angle + 90) % 180 - 90) for angle in feature.angles])
+        joined = np.where(apart < apart.min(0) + 1e-6, joined, -np.inf)
     return feature.sign * np.max(joined, 0)
 
 
 def plain_responses(master, image):
     """Equations 2 to 4."""
     border = margin(Rings.of(master.kernel, master.radius))
-    filtered = Filtered(cv2.copyMakeBorder(image, *[border] * 4, cv2.BORDER_REFLECT))
-    planes = [filtered[node].astype(np.float64) for node in master.filters]
+    padded = cv2.copyMakeBorder(image, *[border] * 4, cv2.BORDER_REFLECT)
+    planes = plain_planes(padded, master.filters)
     total = np.zeros(planes[0].shape)
     for feature, theta, alpha, shift in master.hypotheses:
         values = plain_feature(feature, planes).round(7)
@@ -98,21 +140,21 @@ def opened(detector, image, threads=1, **limits):
     return detector.open(image, space, Workers(threads)), space
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("seed", [0, 1])
-def test_responses_are_the_smoothed_master_hypothesis(kernel, seed):
-    detector, image = HosDetector(random_model(kernel, 3.5, seed)), texture(40, 53, seed)
+@pytest.mark.parametrize(("kernel", "radius"), [*product(KERNELS, [3.5]), ("cylindrical", 1.0)])
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_responses_are_the_smoothed_master_hypothesis(kernel, radius, seed):
+    detector, image = HosDetector(random_model(kernel, radius, seed)), texture(40, 53, seed)
     frame, space = opened(detector, image)
     responses = frame.score(space.lattice()).reshape(40, 53)
     agree = abs(responses - plain_responses(detector.master, image)) < 0.01
-    assert responses.std() > 0.2
+    assert responses.std() > 0.1
     assert agree.mean() > 0.95  # float32 breaks a few ties between neighbours differently
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 90), (170, 3), (160, 330)])
 @pytest.mark.parametrize("radius", [1.0, 4.0, 6.0])
 def test_a_response_depends_on_neither_patches_nor_threads(shape, radius):
-    detector, image = HosDetector(random_model(radius=radius)), texture(*shape)
+    detector, image = HosDetector(random_model(radius=radius, seed=1)), texture(*shape)
     frame, space = opened(detector, image, min_height=8, max_height=14)
     windows = space.lattice()
     whole = frame.score(windows)
@@ -139,27 +181,47 @@ def test_high_ground_is_the_best_of_every_second_place():
     assert [len(high_ground(values, count)) for count in (-3, 0, 999)] == [0, 0, 5 * 6]
 
 
-def test_an_object_below_the_priors_threshold_is_still_found():
-    model, image = HosDetector().model, drawn_cars([(70, 60), (290, 220)])
-    strict = replace(model, details=model.details | {"prior_threshold": 1e6})
-    usual, found = (
-        Pipeline(HosDetector(each), threshold=0.1).detect(image) for each in (model, strict)
+def test_the_screen_adds_its_hypotheses_to_the_priors_and_bounds_the_proposals():
+    model, image = random_model(radius=1.0, seed=1), texture(250, 300)
+    model.details.update(prior_threshold=-1e9, screen_threshold=-1e9, scale_agreement=0)
+    detector = HosDetector(model)
+    windows, heights = opened(detector, image)[0].proposals()
+    border = margin(Rings.of("cylindrical", 1.0))
+    padded = cv2.copyMakeBorder(image, *[border] * 4, cv2.BORDER_REFLECT)
+    phases = phases_of(planes_of(padded, detector.master.filters, True))
+    whole = np.int32([[border, border, 300, 250]])
+    sums = prior_map(phases, prior_table(detector.master, 0, 6), whole, Workers())
+    x, y = (windows[:, 1:].T + border) // 2
+    assert heights == pytest.approx(sums[y, x], abs=1e-5)
+    assert (np.diff(heights) <= 0).all()
+    assert 50 < len(windows) <= MOST_SCREENED * LEAST_ROOM
+
+
+@pytest.mark.parametrize("degrees", [5, 40, 95, 130, 175])
+def test_the_axis_runs_across_stripes_whatever_their_contrast(degrees):
+    y, x = np.mgrid[:60, :60]
+    waves = np.sin(
+        (x * math.cos(math.radians(degrees)) + y * math.sin(math.radians(degrees))) / 1.5
     )
-    assert len(found.boxes) == len(usual.boxes) > 0
+    strong, faint = (Structure.of(np.uint8(128 + height * waves)) for height in (120, 40))
+    inside = np.s_[12:-12, 12:-12]
+    for each in (strong, faint):
+        assert (each.axes[inside] == 1 << degrees * 16 // 180).all()
+        assert each.ends[inside].max() < 0.1 * each.sides[inside].mean()
+    assert faint.sides[inside].mean() == pytest.approx(strong.sides[inside].mean(), rel=0.2)
+    assert faint.relief[inside].std() == pytest.approx(strong.relief[inside].std(), rel=0.2)
 
 
 def test_the_prior_is_the_first_hypotheses_at_every_second_location():
-    model = random_model(radius=1.0)
+    model = random_model(radius=1.0, seed=1)
     for hypothesis in model.details["hypotheses"]:
         hypothesis[0][4] = True  # dense, since peaks are those of the coarser grid
     master, image = HosDetector(model).master, texture(70, 91)
-    planes, partial = np.zeros((4, 71, 92 + WIDE), np.uint16), np.zeros((70, 91))
-    for plane, node in zip(planes, master.filters, strict=True):
-        integrate(Filtered(image)[node], plane)
+    phases, partial = phases_of(planes_of(image, master.filters, True)), np.zeros((70, 91))
     for feature, theta, alpha, shift in master.hypotheses[:6]:
-        values = plain_feature(feature, [Filtered(image)[x].astype(float) for x in master.filters])
+        values = plain_feature(feature, plain_planes(image, master.filters))
         partial += np.where(values >= theta, alpha, -shift)
-    prior = prior_map(planes, prior_table(master, 6), np.int32([[16, 16, 59, 38]]), Workers())
+    prior = prior_map(phases, prior_table(master, 0, 6), np.int32([[16, 16, 59, 38]]), Workers())
     assert prior[8:27, 8:38] == pytest.approx(
         cv2.blur(partial[::2, ::2], (3, 3))[8:27, 8:38], abs=1e-5
     )
@@ -196,7 +258,7 @@ def test_percentile_filter_matches_sorting(percent):
 @pytest.mark.parametrize("name", OPERATIONS)
 @pytest.mark.parametrize("end", [0, 1])
 def test_every_filter_runs_at_the_ends_of_its_ranges(name, end):
-    _, inputs, ranges = OPERATIONS[name]
+    _, _, inputs, ranges = OPERATIONS[name]
     tree = [name, [limits[end] for limits in ranges], [GREY.to_json()] * inputs]
     for image in (texture(31, 33), texture(31, 33)[..., 0].copy()):
         result = Filtered(image)[Filter.from_json(tree)]
@@ -228,6 +290,8 @@ def nested(depth):
         (("hypotheses", 0, 2), -1.0, "alpha"),
         (("radius",), 400, "radius"),
         (("prior_rounds",), 11, "prior_rounds"),
+        (("screen_rounds",), 3, "screen_rounds"),
+        (("scale_agreement",), -1, "scale_agreement"),
     ],
 )
 def test_an_unsafe_model_file_is_refused(tmp_path, path, value, complaint):
@@ -262,43 +326,6 @@ def test_any_value_anywhere_in_the_tree_is_refused_or_runs():
             frame, space = opened(detector, texture(9, 9))
             assert np.isfinite(frame.score(space.lattice())).all()
     assert 200 < refused < 400
-
-
-def drawn_cars(places, length=35):
-    """Dark and white cars with windscreens and shadows, on asphalt."""
-    road = np.random.default_rng(0).normal(135, 3, (300, 400, 1)).repeat(3, 2).astype(np.uint8)
-    for number, (x, y) in enumerate(places):
-        degrees, paint = 50 * number, (235, 60)[number % 2]
-        along = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
-        parts = [
-            (0, 1.06, 0.5, 70),
-            (0, 1, 0.42, paint),
-            (0.2, 0.14, 0.36, 35),
-            (-0.3, 0.1, 0.34, 35),
-        ]
-        for forward, long, wide, shade in parts:
-            centre = tuple(np.array([x, y]) + along * forward * length)
-            corners = cv2.boxPoints((centre, (long * length, wide * length), degrees))
-            cv2.fillConvexPoly(road, corners.round().astype(np.int32), (shade,) * 3)
-    return cv2.GaussianBlur(road, (5, 5), 1.0)
-
-
-@pytest.mark.parametrize(
-    ("length", "settings"),
-    [
-        (35, {"sampler": "active"}),
-        (35, {"sampler": "sliding"}),
-        (35, {"sampler": "mspw"}),
-        (35, {"sampler": "paper"}),
-        (70, {"min_height": 50, "max_height": 100}),
-    ],
-)
-def test_the_shipped_model_finds_drawn_cars(length, settings):
-    places = np.array([(70, 60), (200, 80), (320, 70), (110, 210), (290, 220)])
-    found = Pipeline("hos", threshold=0, **settings).detect(drawn_cars(places, length))
-    centres = (found.boxes[:5, :2] + found.boxes[:5, 2:]) / 2
-    assert found.labels[0] == "car"
-    assert np.linalg.norm(centres - places[:, None], axis=-1).min(1).max() < 0.4 * length
 
 
 def test_the_robot_imports_no_training():

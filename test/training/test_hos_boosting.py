@@ -9,12 +9,15 @@ import pytest
 
 from active_sampling_ros.detectors.hos.features import FeatureTable
 from active_sampling_ros.detectors.hos.hypotheses import KERNELS, MAX_STEP, Rings
-from active_sampling_ros.detectors.hos.objectness import NO_PEAK, margin, respond
+from active_sampling_ros.detectors.hos.objectness import margin, respond
+from active_sampling_ros.detectors.hos.planes import WIDE
+from active_sampling_ros.detectors.hos.predictions import NO_PEAK, corners_in
 from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training.hos import bound
-from active_sampling_ros.training.hos.atlas import Atlas
-from active_sampling_ros.training.hos.boosting import SLOTS, Booster, Recipe
+from active_sampling_ros.training.hos.atlas import Locations, atlas, gathered
+from active_sampling_ros.training.hos.boosting import Booster, Recipe
 from active_sampling_ros.training.hos.grammar import GRAMMARS, HaarGrammar, RichGrammar
+from active_sampling_ros.training.hos.mining import Examples, resampled
 
 RADIUS = 3.0
 STEPS = np.linspace(0, MAX_STEP, 1001)
@@ -65,39 +68,34 @@ def test_theta_alpha_and_shift_agree_with_brute_force(loss, kernel, seed):
     assert shift == pytest.approx(STEPS[by_shift.argmin()], abs=0.003)
 
 
-def atlases_of_faint_spots(border):
+def faint_spots(border, filters):
+    """The locations of 48 spots, and all 800 of two tiles without one."""
     random = np.random.default_rng(0)
 
-    def tile(core, spot):
-        pixels = random.normal(100, 25, (core + 2 * border,) * 2)
-        cv2.circle(pixels, (border, border), 2, 100 + spot, -1)
-        return cv2.cvtColor(pixels.clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    def locations(count, core, spot):
+        tiles = random.normal(100, 25, (count, *(core + 2 * border,) * 2))
+        tiles = [cv2.circle(tile, (border, border), 2, 100 + spot, -1) for tile in tiles]
+        planes, corners, _ = atlas([x.clip(0, 255).astype(np.uint8) for x in tiles], filters, True)
+        inside = np.argwhere(np.ones((core, core)))[:, ::-1] + border
+        return Locations(planes, (corners[:, None] + inside).reshape(-1, 2))
 
-    objects, scenes = [tile(1, 20) for _ in range(48)], [tile(20, 0) for _ in range(2)]
-    return Atlas(objects, border, SLOTS), Atlas(scenes, border, SLOTS)
+    return locations(48, 1, 20), locations(2, 20, 0)
 
 
-def master_at(master, atlas):
-    """The master hypothesis at an atlas's locations, worked out afresh from the model."""
-    table = master.table()
-    for slot, node in enumerate(master.filters):
-        atlas.fill(slot, node)
-    confidences = atlas.locations.confidences(table.features, table.rings, Workers())
-    total = 0.0
-    for reached, (_, theta, alpha, shift) in zip(confidences, master.hypotheses, strict=True):
-        f = ((reached >= theta) * table.rings.heights[:, None]).max(0)
-        total += np.where(f > 0, alpha * f, -shift)
-    return total
+def examples_of(locations):
+    count = len(locations.places)
+    return Examples(locations, np.zeros(count, np.float32), np.full(count, 1 / count, np.float32))
 
 
 @pytest.mark.parametrize(
     ("loss", "kernel", "grammar"), list(product(bound.LOSSES, KERNELS, GRAMMARS))
 )
 def test_the_loss_never_rises_and_is_the_models_own(loss, kernel, grammar):
-    objects, scenes = atlases_of_faint_spots(margin(Rings.of(kernel, RADIUS)))
-    drawn = RichGrammar(Random(0), False, False) if grammar == "rich" else HaarGrammar(Random(0))
-    recipe, random = Recipe(loss, kernel, RADIUS, 3), np.random.default_rng(0)
-    booster = Booster(objects, scenes, np.ones(800, bool), drawn, recipe, random, Workers())
+    border = margin(Rings.of(kernel, RADIUS))
+    drawn = RichGrammar(Random(0), True, False) if grammar == "rich" else HaarGrammar(Random(0))
+    booster = Booster(drawn, Recipe(loss, kernel, RADIUS, 3), np.random.default_rng(0), Workers())
+    filters = booster.next_filters()
+    booster.learn_from(filters, *map(examples_of, faint_spots(border, filters)))
     losses = [booster.loss]
     for _ in range(15):
         booster.boost()
@@ -105,26 +103,40 @@ def test_the_loss_never_rises_and_is_the_models_own(loss, kernel, grammar):
     assert np.diff(losses).max() <= 1e-7
     assert losses[-1] < 0.8 * losses[0]
 
-    on_objects, elsewhere = (master_at(booster.master, atlas) for atlas in (objects, scenes))
+    table, (objects, scenes) = booster.master.table(), faint_spots(border, booster.master.filters)
+    on_objects, elsewhere = objects.master(table), scenes.master(table)
     expected = np.exp(-on_objects).mean() + background_loss(elsewhere, loss).mean()
     assert losses[-1] == pytest.approx(expected, rel=1e-4)
 
-    planes, ((x, y), _), side, _ = scenes.locations
-    responses, patch = np.zeros(planes.shape[1:], np.float32), np.int32([[x, y, side, side]])
-    respond(planes, booster.master.table(), patch, responses, 0, 1)
+    responses, (x, y) = np.zeros(scenes.planes.shape[1:], np.float32), scenes.places[0]
+    corners = corners_in(scenes.planes, table.features, 1)
+    respond(scenes.planes, table, corners, np.int32([[x, y, 20, 20]]), responses, 0, 1)
     smoothed = cv2.blur(elsewhere[:400].reshape(20, 20), (3, 3))[2:-2, 2:-2]
     assert responses[y + 2 : y + 18, x + 2 : x + 18] == pytest.approx(smoothed, abs=1e-4)
 
 
-def test_a_sample_has_the_confidences_of_its_locations():
-    rings, grammar = Rings.of("quadratic", RADIUS), RichGrammar(Random(0), True, False)
-    _, scenes = atlases_of_faint_spots(margin(rings))
-    scenes.fill(0, grammar.filter())
+@pytest.mark.parametrize("step", [1, WIDE])
+@pytest.mark.parametrize("radius", [1.0, 3.0, 6.0])
+def test_a_copy_has_the_confidences_of_its_locations(step, radius):
+    rings, grammar = Rings.of("quadratic", radius), RichGrammar(Random(0), True, False)
+    _, scenes = faint_spots(margin(rings) + 2, [grammar.filter()])
     table = FeatureTable.of([grammar.feature([0]) for _ in range(30)])
     chosen = np.random.default_rng(0).integers(0, 800, 48)
-    sampled = scenes.locations.sample(chosen, rings, Workers(2)).confidences(
-        table, rings, Workers(2)
-    )
+    copy = gathered([scenes.take(chosen[:20]), scenes.take(chosen[20:])], rings, step)
     assert np.array_equal(
-        sampled, scenes.locations.confidences(table, rings, Workers())[..., chosen]
+        copy.confidences(table, rings, Workers(2)),
+        scenes.take(chosen).confidences(table, rings, Workers()),
     )
+
+
+def test_resampling_keeps_the_heaviest_and_stands_in_for_all():
+    random = np.random.default_rng(0)
+    masses = np.exp(random.normal(0, 3, 500)).astype(np.float32)
+    stood_for = np.zeros(500)
+    for _ in range(400):
+        chosen, factors = resampled(masses, 50, random)
+        assert len(chosen) == 50 and masses.argmax() in chosen
+        assert masses[chosen] @ factors == pytest.approx(masses.sum(), rel=1e-4)
+        stood_for[chosen] += factors / 400
+    assert stood_for[masses > np.median(masses)].mean() == pytest.approx(1, abs=0.05)
+    assert resampled(masses[:9], 50, random)[1].tolist() == [1] * 9

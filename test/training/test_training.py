@@ -12,8 +12,10 @@ from active_sampling_ros import Pipeline
 from active_sampling_ros.cli.main import main
 from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.evaluation import load_labels
+from active_sampling_ros.evaluation.labels import Label, LabelledImage
 from active_sampling_ros.geometry import windows
 from active_sampling_ros.training import Options, finishing
+from active_sampling_ros.training.hos import pieces
 from active_sampling_ros.training.hos.boosting import Booster
 from active_sampling_ros.training.hos.sizes import Sizes
 from active_sampling_ros.training.preparation import split
@@ -96,7 +98,7 @@ def test_a_useless_model_replaces_no_other(trained, tmp_path, capsys):
     cv2.imwrite(str(tmp_path / "images" / "0.png"), np.zeros((144, 192), np.uint8))
     out.write_bytes(trained[1].read_bytes())
     assert main([*command, "--rounds", "2", "--hold-out", "0.png", "--out", str(out)]) == 1
-    assert "finds none" in capsys.readouterr().err
+    assert "found nothing" in capsys.readouterr().err
     assert out.read_bytes() == trained[1].read_bytes()
 
 
@@ -108,10 +110,10 @@ def test_points_get_their_size_from_validation(tmp_path):
 
 
 def test_boxes_of_many_sizes_get_levels_to_match():
-    alike, spread = Sizes(40, 32, 50).geometry(0.4), Sizes(40, 19, 120).geometry(0.4)
-    assert alike.min_scale == alike.max_scale == pytest.approx(2.5)
-    assert 1 <= spread.min_scale * spread.box_height / 19 < 1.4
-    assert 1 <= 120 / (spread.max_scale * spread.box_height) < 1.4
+    alike, spread = (next(Sizes(40, *ends).plans(16)).geometry for ends in [(32, 50), (19, 120)])
+    assert [alike.min_scale, alike.max_scale] == pytest.approx([2.5 / 1.35, 2.5 * 1.35])
+    assert 1 <= 19 / (spread.min_scale * spread.box_height) < 1.35
+    assert 1 <= spread.max_scale * spread.box_height / 120 < 1.35
 
 
 def test_ctrl_c_keeps_the_best_model_so_far(tmp_path):
@@ -150,7 +152,7 @@ def test_a_users_own_arrays_are_not_replaced(tmp_path, capsys):
     assert np.load(tmp_path / "data.npz")["readings"].tolist() == [1, 2]
 
 
-@pytest.mark.parametrize("detector", ["hos", "hog", "channels"])
+@pytest.mark.parametrize("detector", ["hog", "channels"])
 def test_an_image_too_large_to_search_is_named_before_training(tmp_path, capsys, detector):
     command = write_set(tmp_path, size=10)
     cv2.imwrite(str(tmp_path / "images/7.png"), np.zeros((3000, 3000), np.uint8))
@@ -160,12 +162,29 @@ def test_an_image_too_large_to_search_is_named_before_training(tmp_path, capsys,
     assert "7.png: at 3000x3000 it is too large" in errors and "Cutting" not in errors
 
 
-def test_points_are_tried_only_at_sizes_that_can_be_searched(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(windows, "MAX_WINDOWS", 144 * 192 // 2)
-    command = write_set(tmp_path, images=4, points=True)
-    assert main([*command, "--rounds", "8", "--out", str(tmp_path / "rings.npz")]) == 0
-    errors = capsys.readouterr().err
-    assert "As objects of 30 px" in errors and "As objects of 20 px" not in errors
+@pytest.mark.parametrize("side", [400, 600])
+def test_large_photographs_of_tiny_objects_are_learned(tmp_path, monkeypatch, capsys, side):
+    monkeypatch.setattr(windows, "MAX_WINDOWS", 320_000)  # a tenth of the sides, for speed
+    monkeypatch.setattr(pieces, "PIECE_SIDE", 256)
+    command, out = write_set(tmp_path, size=12), tmp_path / "rings.npz"
+    large = cv2.copyMakeBorder(scene(7, 12)[0], 0, side, 0, side, cv2.BORDER_CONSTANT, value=110)
+    cv2.imwrite(str(tmp_path / "images/7.png"), large)
+    assert main([*command, "--hold-out", "[67].png", "--rounds", "12", "--out", str(out)]) == 0
+    assert_finds_rings(out, 12)
+    if side == 400:  # it enlarges less, so that a pipeline accepts such photographs whole
+        assert windows.WindowSpace(Model.load(out).geometry, *large.shape[::-1]).size
+    assert ("only in pieces" in capsys.readouterr().err) == (side == 600)
+
+
+def test_a_piece_has_its_own_labels_and_ignores_those_that_it_cuts(tmp_path):
+    image = scene(0)[0]
+    cv2.imwrite(str(tmp_path / "a.png"), image)
+    boxes = [(60, 30, 70, 40), (45, 30, 55, 40), (10, 30, 20, 40)]
+    whole = LabelledImage(tmp_path / "a.png", tuple(Label("ring", box) for box in boxes))
+    piece = pieces.Piece.of(whole, (50, 20, 100, 90))
+    assert np.array_equal(piece.read(), image[20:90, 50:100])
+    assert piece.boxes.tolist() == [[10, 10, 20, 20], [-5, 10, 5, 20]]
+    assert piece.ignore.tolist() == [False, True]
 
 
 def add_class(folder):

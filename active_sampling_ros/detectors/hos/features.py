@@ -12,17 +12,18 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from active_sampling_ros.detectors.hos.structure import AXES
 from active_sampling_ros.errors import InputError, require_number
-from active_sampling_ros.geometry.images import Image
+from active_sampling_ros.runtime.jit import inlined, kernel
 
 REACH = 12  # how far from its location a feature may look
 MAX_SIDE = 24  # of a pattern
 MAX_CELL_AREA = 256  # so that a cell's sum fits in 16 bits
-MAX_ORIENTATIONS = 8
+MAX_ORIENTATIONS = 16
+MAX_PIECES = 3  # into which a long cell is cut, to lie at a slant
 
 JOINS = ("mean", "difference", "product", "contrast", "gated")
 
@@ -37,8 +38,6 @@ PATTERNS: dict[str, list[tuple[float, float, int, int, float]]] = {
     "checker": [(x, y, 1, 1, 2 * x * y) for x in (-0.5, 0.5) for y in (-0.5, 0.5)],
     "surround": [(0, 0, 1, 1, 1), (0, 0, 3, 3, -1)],
 }
-
-Rectangle = tuple[int, int, int, int, int, float]  # filter, left, top, width, height, weight
 
 
 class Haar(NamedTuple):
@@ -57,6 +56,9 @@ class Haar(NamedTuple):
 class Feature:
     """One Haar term, or two joined. With several `orientations`, the largest value over them.
 
+    If it is `steered`, only the orientations that lie along the image's axis at a location count
+    there, so that all such features see an object in one pose.
+
     `sign` comes last. The predictions are the result's peaks, or if `dense` all its locations.
     """
 
@@ -66,6 +68,7 @@ class Feature:
     sign: int = 1
     dense: bool = False
     gate: float = 0.0  # "gated" is the first term, where the second times `sign` reaches this
+    steered: bool = False
 
     @property
     def symmetric(self) -> bool:
@@ -73,35 +76,34 @@ class Feature:
         return not any(x.x or x.y or x.pattern.startswith("edge") for x in self.terms)
 
     @property
-    def rectangles(self) -> int:
-        """How many sums it takes at each location."""
-        return self.orientations * sum(len(PATTERNS[term.pattern]) for term in self.terms)
-
-    def angles(self) -> list[float]:
+    def angles(self) -> tuple[float, ...]:
         """In degrees."""
-        step = (180 if self.symmetric else 360) / self.orientations
-        return [orientation * step for orientation in range(self.orientations)]
+        return _angles(self.orientations, 180 if self.symmetric else 360)
+
+    @property
+    def rectangles(self) -> int:
+        """How many sums it takes at all its orientations."""
+        return sum(len(each.places) for each in self.turned_terms())
+
+    def turned_terms(self) -> list[Turned]:
+        angles = self.angles
+        return [_turned(*term[1:6], angles, self.steered) for term in self.terms]
 
     def fits(self) -> bool:
         """Whether the feature keeps to the limits on size, at every angle."""
-        return all(_fits(term, angle) for angle in self.angles() for term in self.terms)
+        return all(each.fits for each in self.turned_terms())
 
     def to_json(self) -> list[Any]:
-        return [
-            [list(term) for term in self.terms],
-            self.join,
-            self.orientations,
-            self.sign,
-            self.dense,
-            self.gate,
-        ]
+        rest = (self.join, self.orientations, self.sign, self.dense, self.gate, self.steered)
+        return [[list(term) for term in self.terms], *rest]
 
     @classmethod
     def from_json(cls, tree: Any, filters: int) -> Feature:
         """Rebuild a feature of a model with this many `filters`, or raise InputError."""
-        if _kinds(tree) != [list, str, int, int, bool, float] or len(tree[0]) not in (1, 2):
+        kinds = [list, str, int, int, bool, float]  # `steered` may be left out
+        if _kinds(tree) not in (kinds, [*kinds, bool]) or len(tree[0]) not in (1, 2):
             raise InputError(
-                "a feature must be its terms, join, orientations, sign, denseness and gate"
+                "a feature must be its terms, join, orientations, sign, dense, gate and steered"
             )
         if any(_kinds(term) != [int, str, int, int, int, int, int] for term in tree[0]):
             raise InputError(f"a feature's term must be its {', '.join(Haar._fields)}")
@@ -121,11 +123,20 @@ class Feature:
         return feature
 
 
-class FeatureTable(NamedTuple):
-    """Features as kernels take them."""
+class Turned(NamedTuple):
+    """A term's rectangles at each of some angles."""
 
-    features: NDArray[np.int32]  # first orientation, the one after the last, join, sign, dense
-    orientations: NDArray[np.int32]  # first rectangle, the second term's first, the end
+    places: NDArray[np.int32]  # left, top, width, height
+    weights: NDArray[np.float64]  # of the rectangles' sums
+    starts: NDArray[np.int32]  # each angle's first rectangle, and the end
+    fits: bool
+
+
+class FeatureTable(NamedTuple):
+    """Features as kernels take them. Ranges are a first row, and the one after the last."""
+
+    features: NDArray[np.int32]  # a range of orientations, join, sign, dense
+    orientations: NDArray[np.int32]  # a range of rectangles for each term; the axes that bar it
     rectangles: NDArray[np.int32]  # filter, left, top, width, height
     weights: NDArray[np.float32]  # of the rectangles' sums
     gates: NDArray[np.float32]  # of the features
@@ -133,61 +144,94 @@ class FeatureTable(NamedTuple):
 
     @classmethod
     def of(cls, features: Sequence[Feature]) -> FeatureTable:
-        rows = []
-        orientations: list[tuple[int, int, int]] = []
-        rectangles: list[Rectangle] = []
+        rows, turned = [], []
+        orientations = np.zeros((sum(each.orientations for each in features), 5), np.int32)
+        first = count = 0
         for feature in features:
-            first_orientation = len(orientations)
-            for angle in feature.angles():
-                first = len(rectangles)
-                for term in feature.terms:
-                    rectangles += rectangles_of(term, angle)
-                second = first + len(PATTERNS[feature.terms[0].pattern])
-                orientations.append((first, second, len(rectangles)))
+            own = orientations[first : first + feature.orientations]
+            for number, term in enumerate(feature.turned_terms()):
+                starts = term.starts + count
+                own[:, 2 * number], own[:, 2 * number + 1] = starts[:-1], starts[1:]
+                turned.append(term)
+                count += len(term.places)
+            if feature.steered:
+                own[:, 4] = _barred(feature.angles)
             join = JOINS.index(feature.join)
-            rows.append((first_orientation, len(orientations), join, feature.sign, feature.dense))
-        cells = np.array(rectangles)
-        places, weights = cells[:, :5].astype(np.int32), cells[:, 5].astype(np.float32)
+            rows.append((first, first + len(own), join, feature.sign, feature.dense))
+            first += len(own)
+        terms = [(term.filter, term.sign) for feature in features for term in feature.terms]
+        filters, signs = np.repeat(np.array(terms, np.int32), [len(x.places) for x in turned], 0).T
+        rectangles = np.column_stack([filters, np.concatenate([x.places for x in turned])])
+        weights = (signs * np.concatenate([x.weights for x in turned])).astype(np.float32)
         gates = np.array([feature.gate for feature in features], np.float32)
-        return cls(
-            np.array(rows, np.int32), np.array(orientations, np.int32), places, weights, gates
-        )
+        return cls(np.array(rows, np.int32), orientations, rectangles, weights, gates)
 
 
-def integrate(image: Image, plane: NDArray[np.uint16]) -> None:
-    """Write the integral image modulo 2¹⁶, which is exact for cells of up to MAX_CELL_AREA."""
-    sums = cv2.integral(image, sdepth=cv2.CV_32S)
-    plane[: sums.shape[0], : sums.shape[1]] = sums
+@lru_cache
+def _angles(count: int, span: int) -> tuple[float, ...]:
+    return tuple(step * span / count for step in range(count))
 
 
-@lru_cache(maxsize=1 << 15)
-def rectangles_of(term: Haar, degrees: float) -> tuple[Rectangle, ...]:
-    """A term turned about the location. Its cells move, and stay upright with their area."""
-    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    rectangles = []
-    for x, y, columns, rows, weight in PATTERNS[term.pattern]:
-        x, y = x * term.width + term.x, y * term.height + term.y
-        x, y = x * cosine - y * sine, x * sine + y * cosine
-        across, down = columns * term.width, rows * term.height
-        width = round(across ** (cosine**2) * down ** (sine**2))
-        height = round(across ** (sine**2) * down ** (cosine**2))
-        left, top = math.floor(x - width / 2 + 1.001), math.floor(y - height / 2 + 1.001)
-        share = term.sign * weight / (width * height)
-        rectangles.append((term.filter, left, top, width, height, share))
-    return tuple(rectangles)
+@lru_cache
+def _barred(angles: tuple[float, ...]) -> NDArray[np.int32]:
+    """For each angle, a bit for each axis to which another of the angles is nearer."""
+    axes = (np.arange(AXES) + 0.5) * 180 / AXES
+    apart = np.abs((np.subtract.outer(angles, axes) + 90) % 180 - 90)
+    return (apart > apart.min(0) + 1e-6) @ (1 << np.arange(AXES, dtype=np.int32))
 
 
-@lru_cache(maxsize=1 << 15)
-def _fits(term: Haar, degrees: float) -> bool:
-    cells = rectangles_of(term, degrees)
-    left, top = min(cell[1] for cell in cells), min(cell[2] for cell in cells)
-    right = max(cell[1] + cell[3] for cell in cells)
-    bottom = max(cell[2] + cell[4] for cell in cells)
-    return (
-        max(-left, -top, right - 1, bottom - 1) <= REACH
-        and max(right - left, bottom - top) <= MAX_SIDE
-        and all(cell[3] * cell[4] <= MAX_CELL_AREA for cell in cells)
-    )
+@lru_cache(maxsize=1 << 14)
+def _turned(
+    pattern: str, width: int, height: int, x: int, y: int, angles: tuple[float, ...], cut: bool
+) -> Turned:
+    cells = np.array(PATTERNS[pattern], np.float64) * (width, height, width, height, 1)
+    cells[:, :2] += x, y
+    return Turned(*_turn(cells, np.radians(angles), MAX_PIECES if cut else 1))
+
+
+@kernel
+def _turn(cells: NDArray[np.float64], angles: NDArray[np.float64], most_pieces: int) -> Any:
+    """Turn cells about the location. Their pieces move, and stay upright with their area."""
+    places = np.empty((len(angles) * len(cells) * most_pieces, 4), np.int32)
+    weights, starts = np.empty(len(places)), np.zeros(len(angles) + 1, np.int32)
+    count, fits = 0, True
+    for number in range(len(angles)):
+        cosine, sine = math.cos(angles[number]), math.sin(angles[number])
+        for cell in range(len(cells)):
+            x, y, across, down, weight = cells[cell]
+            pieces = int(max(across / down, down / across) + 0.25)
+            pieces = min(pieces, most_pieces) if abs(cosine * sine) > 0.01 else 1
+            step_x, step_y = (across / pieces, 0.0) if across > down else (0.0, down / pieces)
+            across, down = step_x or across, step_y or down
+            width = np.rint(across ** (cosine**2) * down ** (sine**2))
+            height = np.rint(across ** (sine**2) * down ** (cosine**2))
+            for piece in range(pieces):
+                u, v = (
+                    x + (piece - (pieces - 1) / 2) * step_x,
+                    y + (piece - (pieces - 1) / 2) * step_y,
+                )
+                places[count, 0] = math.floor(u * cosine - v * sine - width / 2 + 1.001)
+                places[count, 1] = math.floor(u * sine + v * cosine - height / 2 + 1.001)
+                places[count, 2], places[count, 3] = width, height
+                weights[count] = weight / (pieces * width * height)
+                count += 1
+        starts[number + 1] = count
+        fits &= _fits(places, starts[number], count)
+    return places[:count], weights[:count], starts, fits
+
+
+@inlined
+def _fits(places: NDArray[np.int32], start: int, stop: int) -> bool:
+    for axis in range(2):
+        low, high = 2 * REACH, -2 * REACH
+        for row in range(start, stop):
+            low = min(low, places[row, axis])
+            high = max(high, places[row, axis] + places[row, axis + 2])
+            if places[row, 2] * places[row, 3] > MAX_CELL_AREA:
+                return False
+        if max(-low, high - 1) > REACH or high - low > MAX_SIDE:
+            return False
+    return True
 
 
 def _kinds(tree: Any) -> list[type]:

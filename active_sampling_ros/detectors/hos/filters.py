@@ -9,11 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
+from active_sampling_ros.detectors.hos.structure import Structure
 from active_sampling_ros.errors import InputError, require_number
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.runtime.jit import kernel
@@ -51,6 +53,11 @@ class Filter:
     parameters: tuple[int, ...] = ()
     inputs: tuple[Filter, ...] = ()
 
+    @property
+    def cost(self) -> float:
+        """Roughly, in nanoseconds a pixel."""
+        return OPERATIONS[self.name].cost + sum(each.cost for each in self.inputs)
+
     def to_json(self) -> list[Any]:
         return [self.name, list(self.parameters), [each.to_json() for each in self.inputs]]
 
@@ -64,7 +71,7 @@ class Filter:
         name, parameters, inputs = tree
         if name not in OPERATIONS:
             raise InputError(f"there is no filter {name[:40]!r}")
-        _, arity, ranges = OPERATIONS[name]
+        _, _, arity, ranges = OPERATIONS[name]
         if (len(inputs), len(parameters)) != (arity, len(ranges)):
             raise InputError(f"{name} takes {arity} input(s) and {len(ranges)} parameter(s)")
         for value, (low, high) in zip(parameters, ranges, strict=True):
@@ -72,28 +79,37 @@ class Filter:
         return cls(name, tuple(parameters), tuple(cls.from_json(x, depth + 1) for x in inputs))
 
 
+GREY = Filter("grey")
+
+
 class Filtered:
     """A BGR or grey image, and the filters of it so far. Equal branches are computed once."""
 
     def __init__(self, image: Any) -> None:
-        self._image = image
+        self.image = image
         self._results: dict[Filter, Image] = {}
+
+    @cached_property
+    def structure(self) -> Structure:
+        return Structure.of(self[GREY])
 
     def __getitem__(self, node: Filter) -> Image:
         if node not in self._results:
-            inputs = [self[each] for each in node.inputs] or [self._image]
+            inputs: list[Any] = [self[each] for each in node.inputs] or [self]
             self._results[node] = OPERATIONS[node.name].apply(*inputs, *node.parameters)
         return self._results[node]
 
 
-def _grey(image: Image) -> Any:
+def _grey(source: Filtered) -> Any:
+    image = source.image
     return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
 
 
-def _opponent(first: int, second: int) -> Callable[[Image], Any]:
+def _opponent(first: int, second: int) -> Callable[[Filtered], Any]:
     """The difference of two colour channels."""
 
-    def apply(image: Image) -> Any:
+    def apply(source: Filtered) -> Any:
+        image = source.image
         if image.ndim == 2:
             return np.full_like(image, 128)
         return _difference(cv2.extractChannel(image, first), cv2.extractChannel(image, second))
@@ -101,7 +117,8 @@ def _opponent(first: int, second: int) -> Callable[[Image], Any]:
     return apply
 
 
-def _chroma(image: Image) -> Any:
+def _chroma(source: Filtered) -> Any:
+    image = source.image
     if image.ndim == 2:
         return np.zeros_like(image)
     blue, green, red = cv2.split(image)
@@ -148,9 +165,19 @@ def _gabor(image: Image, radius: int, degrees: int, odd: int, orientations: int)
 
 def _gradient(image: Image) -> Any:
     across, down = cv2.spatialGradient(image)
-    # NumPy's square root is exact on every processor, and cv2.magnitude's is not.
-    squares = np.square(across, dtype=np.float32) + np.square(down, dtype=np.float32)
-    return cv2.convertScaleAbs(np.sqrt(squares, out=squares), alpha=0.4)
+    return cv2.convertScaleAbs(_lengths(across.ravel(), down.ravel()), alpha=0.4).reshape(
+        image.shape
+    )
+
+
+@kernel
+def _lengths(across: Any, down: Any) -> Any:
+    """This square root is exact on every processor, and cv2.magnitude's is not."""
+    lengths = np.empty((1, len(across)), np.float32)
+    for at in range(len(across)):
+        x, y = np.float32(across[at]), np.float32(down[at])
+        lengths[0, at] = np.sqrt(x * x + y * y)
+    return lengths
 
 
 def _sigmoid(image: Image, middle: int, width: int) -> Any:
@@ -207,30 +234,34 @@ def _contrast(a: Image, b: Image) -> Any:
 
 
 class Operation(NamedTuple):
-    apply: Callable[..., Any]
+    apply: Callable[..., Any]  # a source takes the Filtered, and any other its inputs' results
+    cost: float
     inputs: int
     ranges: tuple[tuple[int, int], ...] = ()  # of its parameters, which are whole numbers
 
 
 _RADIUS = MAX_SIDE // 2
 OPERATIONS = {
-    "grey": Operation(_grey, 0),
-    "red_green": Operation(_opponent(2, 1), 0),
-    "blue_green": Operation(_opponent(0, 1), 0),
-    "chroma": Operation(_chroma, 0),
-    "laws": Operation(_laws, 1, ((0, 4), (0, 4), (0, 1))),
-    "haar": Operation(_haar, 1, ((0, 2), (0, 2), (1, MAX_SIDE // 3), (1, MAX_SIDE // 3))),
-    "laplacian_of_gaussian": Operation(_laplacian_of_gaussian, 1, ((1, _RADIUS),)),
-    "gabor": Operation(_gabor, 1, ((1, _RADIUS), (0, 179), (0, 1), (1, 8))),
-    "gradient": Operation(_gradient, 1),
-    "sigmoid": Operation(_sigmoid, 1, ((0, 255), (1, 255))),
-    "percentile": Operation(_percentile, 1, ((1, 3), (0, 100))),
+    "grey": Operation(_grey, 0, 0),
+    "sides": Operation(lambda source: source.structure.sides, 0, 0),
+    "ends": Operation(lambda source: source.structure.ends, 0, 0),
+    "relief": Operation(lambda source: source.structure.relief, 0, 0),
+    "red_green": Operation(_opponent(2, 1), 1, 0),
+    "blue_green": Operation(_opponent(0, 1), 1, 0),
+    "chroma": Operation(_chroma, 1, 0),
+    "laws": Operation(_laws, 1.5, 1, ((0, 4), (0, 4), (0, 1))),
+    "haar": Operation(_haar, 1, 1, ((0, 2), (0, 2), (1, MAX_SIDE // 3), (1, MAX_SIDE // 3))),
+    "laplacian_of_gaussian": Operation(_laplacian_of_gaussian, 2, 1, ((1, _RADIUS),)),
+    "gabor": Operation(_gabor, 15, 1, ((1, _RADIUS), (0, 179), (0, 1), (1, 8))),
+    "gradient": Operation(_gradient, 1, 1),
+    "sigmoid": Operation(_sigmoid, 0.5, 1, ((0, 255), (1, 255))),
+    "percentile": Operation(_percentile, 6, 1, ((1, 3), (0, 100))),
     **{
-        name: Operation(_morphology(code), 1, ((0, _RADIUS), (0, _RADIUS)))
+        name: Operation(_morphology(code), 1, 1, ((0, _RADIUS), (0, _RADIUS)))
         for name, code in MORPHOLOGY.items()
     },
-    "product": Operation(lambda a, b: cv2.multiply(a, b, scale=1 / 128), 2),
-    "mean": Operation(lambda a, b: cv2.addWeighted(a, 0.5, b, 0.5, 0), 2),
-    "difference": Operation(_difference, 2),
-    "contrast": Operation(_contrast, 2),
+    "product": Operation(lambda a, b: cv2.multiply(a, b, scale=1 / 128), 0.3, 2),
+    "mean": Operation(lambda a, b: cv2.addWeighted(a, 0.5, b, 0.5, 0), 0.3, 2),
+    "difference": Operation(_difference, 0.3, 2),
+    "contrast": Operation(_contrast, 1, 2),
 }

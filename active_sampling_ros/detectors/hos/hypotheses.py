@@ -78,6 +78,10 @@ class MasterHypothesis:
     kernel: str
     radius: float
 
+    @property
+    def steered(self) -> bool:
+        return any(each.feature.steered for each in self.hypotheses)
+
     def table(self, start: int = 0, stop: int | None = None) -> HypothesisTable:
         """The weak hypotheses from round `start` to `stop`."""
         chosen = self.hypotheses[start:stop]

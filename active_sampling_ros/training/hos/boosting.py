@@ -12,9 +12,10 @@ import numpy as np
 from active_sampling_ros.detectors.hos.features import Feature, FeatureTable
 from active_sampling_ros.detectors.hos.filters import Filter
 from active_sampling_ros.detectors.hos.hypotheses import MasterHypothesis, Rings, WeakHypothesis
-from active_sampling_ros.detectors.hos.objectness import WIDE, Floats
+from active_sampling_ros.detectors.hos.planes import WIDE
+from active_sampling_ros.detectors.hos.predictions import Floats
 from active_sampling_ros.runtime.threads import Workers
-from active_sampling_ros.training.hos.atlas import Atlas, Locations
+from active_sampling_ros.training.hos.atlas import Locations, gathered
 from active_sampling_ros.training.hos.bound import (
     Weights,
     best_steps,
@@ -22,17 +23,22 @@ from active_sampling_ros.training.hos.bound import (
     objectness,
     total_loss,
 )
-from active_sampling_ros.training.hos.grammar import GREY, HaarGrammar
+from active_sampling_ros.training.hos.grammar import HaarGrammar
+from active_sampling_ros.training.hos.mining import PRIOR_ROUNDS, Examples, resampled
 
-MAX_FILTERS = 12  # in a model. Each is computed over the whole frame, whatever the sampler.
-SLOTS = MAX_FILTERS + 4  # the spare ones hold filters on trial
-ROUNDS_PER_FILTER = 5  # a slow intake lets many filters be tried
+MAX_FILTERS = 8  # in a model. Each is computed over the whole frame, whatever the sampler.
+FILTERS_ON_TRIAL = 6  # at a time
+FILTER_ROUNDS = 48  # after these, a model takes no more filters
+ROUNDS_PER_FILTER = 8  # a slow intake lets many filters be tried
+FILTER_COST = 5  # in rectangles, for each nanosecond a pixel; the first feature to use it pays
+STEERED_COST = 0.4  # about this share of a steered feature's orientations occur in a patch
 OPENING_ROUNDS = 12  # the prior rests on these most, so they are searched harder
 ROUNDS_PER_SAMPLE = 5
 SAMPLED_OBJECTS, SAMPLED_BACKGROUND = 768, 1536
 SHRINKAGE = 0.6
 BASE_COST = 10  # of a weak hypothesis apart from its feature, in rectangles
-COST_EXPONENT = 0.45  # candidates are ranked by their gain over this power of their cost
+# Candidates are ranked by their gain over a power of their cost. The prior's run everywhere.
+COST_EXPONENT, PRIOR_COST_EXPONENT = 0.45, 0.6
 PARENTS, RUNNERS_UP = 3, 24
 
 
@@ -55,35 +61,19 @@ class Sample(NamedTuple):
 
 
 class Booster:
-    """The master hypothesis so far, and its value at every training location.
-
-    `clear` says which of the scenes' locations are background; the rest count as neither.
-    """
+    """The master hypothesis so far, and its value at the examples that it is learning from."""
 
     def __init__(
-        self,
-        objects: Atlas,
-        scenes: Atlas,
-        clear: np.ndarray,
-        grammar: HaarGrammar,
-        recipe: Recipe,
-        random: np.random.Generator,
-        workers: Workers,
+        self, grammar: HaarGrammar, recipe: Recipe, random: np.random.Generator, workers: Workers
     ) -> None:
-        self._atlases, self._grammar, self._recipe = (objects, scenes), grammar, recipe
-        self._random, self._workers = random, workers
+        self._grammar, self._recipe, self._random, self._workers = grammar, recipe, random, workers
         self._rings = Rings.of(recipe.kernel, recipe.radius)
-        self._filters: dict[int, Filter] = {}  # by slot
-        self._used: list[int] = []
+        self._filters: tuple[Filter, ...] = ()  # of the examples' planes
+        self._used: list[int] = []  # which of those the hypotheses use
         self._hypotheses: list[WeakHypothesis] = []
         self._runners_up: list[Feature] = []
         self._samples: list[Sample] = []
         self._rounds = 0
-        self._fill({0: GREY})
-        # The trade-off b makes the background weigh as much as the objects, which together weigh 1.
-        counts = [np.ones(len(objects.locations.corners), np.float32), clear.astype(np.float32)]
-        counts = [each / max(float(each.sum()), 1.0) for each in counts]
-        self._weights = self._weigh([np.zeros_like(each) for each in counts], counts)
 
     @property
     def loss(self) -> float:
@@ -96,51 +86,53 @@ class Booster:
         hypotheses = tuple(self._hypotheses)
         return MasterHypothesis(filters, hypotheses, self._recipe.kernel, self._recipe.radius)
 
+    def next_filters(self) -> tuple[Filter, ...]:
+        """The filters that the next examples should have: the model's, then any on trial."""
+        filters, grammar = self.master.filters, self._grammar
+        if not filters or (self._rounds < FILTER_ROUNDS and len(filters) < MAX_FILTERS):
+            drawn = [grammar.filter() for _ in range(FILTERS_ON_TRIAL)]
+            filters = tuple(dict.fromkeys((*filters, *grammar.sources, *drawn)))
+        return filters
+
+    def learn_from(
+        self, filters: tuple[Filter, ...], objects: Examples, background: Examples
+    ) -> None:
+        """Go on with new examples, whose planes are those of `next_filters`."""
+        if filters != self._filters:
+            self._filters, self._used = filters, list(range(len(self._used)))
+            self._runners_up.clear()
+        self._locations = objects.locations, background.locations
+        masters, counts = [objects.master, background.master], [objects.counts, background.counts]
+        self._weights = self._weigh(masters, counts)
+        self._samples.clear()
+
     def boost(self) -> None:
         """One round. It adds nothing if no candidate lowers the loss."""
         opening = self._rounds < OPENING_ROUNDS
-        if not self._rounds % (2 if opening else ROUNDS_PER_SAMPLE):
-            self._try_new_filters()
+        if not self._samples or not self._rounds % (2 if opening else ROUNDS_PER_SAMPLE):
             self._samples.clear()  # before the new ones take their memory
             sizes = (SAMPLED_OBJECTS, SAMPLED_BACKGROUND)
-            self._samples += map(self._sample, self._atlases, self._weights, sizes)
-        self._add(self._search(self._recipe.candidates * (3 if opening else 1)))
+            self._samples += map(self._sample, self._locations, self._weights, sizes)
+        self._add(self._search(self._recipe.candidates * (2 if opening else 1)))
         self._rounds += 1
 
     def _room(self) -> int:
         """How many more filters the model may take now."""
         return min(4 + self._rounds // ROUNDS_PER_FILTER, MAX_FILTERS) - len(self._used)
 
-    def _try_new_filters(self) -> None:
-        if self._grammar.has_filters and self._room() > 0:
-            spare = [slot for slot in range(1, SLOTS) if slot not in self._used]
-            self._random.shuffle(spare)
-            count = len(spare) if not self._rounds else SLOTS - MAX_FILTERS
-            self._fill({slot: self._grammar.filter() for slot in spare[:count]})
-
-    def _fill(self, filters: dict[int, Filter]) -> None:
-        def work(part: int, parts: int) -> None:
-            for slot, node in list(filters.items())[part::parts]:
-                for atlas in self._atlases:
-                    atlas.fill(slot, node)
-
-        self._workers.share(work)
-        self._filters |= filters
-
-    def _sample(self, atlas: Atlas, weights: Weights, size: int) -> Sample:
-        """Systematic resampling. A location drawn k times counts for k shares of the whole mass."""
-        running = weights.masses.cumsum(dtype=np.float64)
-        share = running[-1] / size
-        draws = np.searchsorted(running, (np.arange(size) + self._random.random()) * share)
-        chosen, times = np.unique(draws.clip(0, len(running) - 1), return_counts=True)
-        counts = times * share * weights.counts[chosen] / np.maximum(weights.masses[chosen], 1e-37)
+    def _sample(self, locations: Locations, weights: Weights, size: int) -> Sample:
+        chosen, factors = resampled(weights.masses, size, self._random)
+        # With neighbours alike, a vector needs few of a steered feature's orientations.
+        order = np.argsort(locations.take(chosen).axes(), kind="stable")
         filler = (0, -len(chosen) % WIDE)
-        chosen, counts = np.pad(chosen, filler, "edge"), np.pad(counts, filler).astype(np.float32)
-        return Sample(atlas.locations.sample(chosen, self._rings, self._workers), chosen, counts)
+        counts = np.pad((factors * weights.counts[chosen])[order], filler)
+        chosen = np.pad(chosen[order], filler, "edge")
+        return Sample(gathered([locations.take(chosen)], self._rings, WIDE), chosen, counts)
 
     def _search(self, count: int) -> Feature:
         """The best of `count` fresh candidates, and two generations of their variations."""
-        grammar, slots = self._grammar, sorted(self._filters) if self._room() > 0 else self._used
+        grammar = self._grammar
+        slots = range(len(self._filters)) if self._room() > 0 else self._used
         masters = [w.master[x.chosen] for w, x in zip(self._weights, self._samples, strict=True)]
         weights = self._weigh(masters, [sample.counts for sample in self._samples])
         locations = [sample.locations for sample in self._samples]
@@ -159,16 +151,24 @@ class Booster:
             if drawn:
                 _, best_theta, found = self._fit(drawn, locations, weights, 32)
                 thetas.update(zip(drawn, best_theta.tolist(), strict=True))
-                worth = (
-                    found / (BASE_COST + np.array([x.rectangles for x in drawn])) ** COST_EXPONENT
-                )
+                worth = found / np.array([self._cost(x) for x in drawn])
                 changes.update(zip(drawn, worth.tolist(), strict=True))
         best, *others = sorted(changes, key=changes.__getitem__)
         self._runners_up = others[: 3 * RUNNERS_UP : 3]
         return best
 
+    def _new_filters(self, feature: Feature) -> set[int]:
+        return {term.filter for term in feature.terms}.difference(self._used)
+
     def _allows(self, feature: Feature) -> bool:
-        return len({term.filter for term in feature.terms} - set(self._used)) <= self._room()
+        return len(self._new_filters(feature)) <= self._room()
+
+    def _cost(self, feature: Feature) -> float:
+        filters = FILTER_COST * sum(self._filters[x].cost for x in self._new_filters(feature))
+        if self._rounds < PRIOR_ROUNDS:  # whose vectors hold nearly every axis, steered or not
+            return float((BASE_COST + feature.rectangles + filters) ** PRIOR_COST_EXPONENT)
+        sums = feature.rectangles * (STEERED_COST if feature.steered else 1)
+        return float((BASE_COST + sums + filters) ** COST_EXPONENT)
 
     def _fit(
         self,
@@ -185,8 +185,7 @@ class Booster:
 
     def _add(self, feature: Feature) -> None:
         """Fit `feature` again on every location, so that the loss itself cannot rise."""
-        everywhere = [atlas.locations for atlas in self._atlases]
-        confidences, (theta,), _ = self._fit([feature], everywhere, self._weights, 256)
+        confidences, (theta,), _ = self._fit([feature], self._locations, self._weights, 256)
         hits = [objectness(each[0], self._rings.heights, theta) for each in confidences]
         objects, background = zip(hits, self._weights, strict=True)
         steps = best_steps(objects, background, self._recipe.loss)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from active_sampling_ros.detectors.hos.hypotheses import MAX_STEP
-from active_sampling_ros.detectors.hos.objectness import Floats
+from active_sampling_ros.detectors.hos.predictions import Floats
 from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.runtime.threads import Workers
 

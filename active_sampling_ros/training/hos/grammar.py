@@ -7,15 +7,16 @@ from dataclasses import replace
 from random import Random
 
 from active_sampling_ros.detectors.hos.features import JOINS, PATTERNS, Feature, Haar
-from active_sampling_ros.detectors.hos.filters import MORPHOLOGY, Filter
+from active_sampling_ros.detectors.hos.filters import GREY, MORPHOLOGY, Filter
 
 GRAMMARS = ("rich", "haar")
-GREY = Filter("grey")
 GATE_SHARE = 0.6  # of the variations that can take a gate
+STEERED_SHARE = 0.8  # of the features that have a direction, where objects lie at any angle
 DENSE_SHARE = 0.6  # of the rich grammar's features predict everywhere, and not just at their peaks
 
 _JOINS = tuple(name for name in JOINS if name != "gated")
 _COLOURS = ("red_green", "blue_green", "chroma")
+_STRUCTURES = ("sides", "ends", "relief")
 _SIDES = (1, 2, 3, 3, 3, 4, 5, 5, 6, 7, 9, 11)
 _OFFSETS = (0, 1, 2, 3, 4, 5, 6, 7, 9)
 
@@ -24,7 +25,8 @@ class HaarGrammar:
     """One filter of two, three or four rectangles on the grey image."""
 
     patterns = tuple(name for name in PATTERNS if name not in ("box", "pair"))
-    has_filters = False
+    sources: tuple[Filter, ...] = (GREY,)  # the filters that are tried first
+    has_filters = steers = False
 
     def __init__(self, random: Random) -> None:
         self._random = random
@@ -82,7 +84,9 @@ class RichGrammar(HaarGrammar):
 
     def __init__(self, random: Random, rotate: bool, colour: bool) -> None:
         super().__init__(random)
-        self._rotate, self._colour = rotate, colour
+        self._rotate = self.steers = rotate
+        self._colour = colour
+        self.sources = (GREY, *map(Filter, _STRUCTURES + ("chroma",) * colour))
 
     def filter(self) -> Filter:
         choice = self._random.choice
@@ -92,8 +96,10 @@ class RichGrammar(HaarGrammar):
         return self._chain(choice((1, 1, 1, 2, 2, 3)))
 
     def _chain(self, length: int) -> Filter:
-        coloured = self._colour and self._random.random() < 0.25
-        node = Filter(self._random.choice(_COLOURS)) if coloured else GREY
+        coloured = self._colour and self._random.random() < 0.2
+        node = Filter(
+            self._random.choice(_COLOURS if coloured else ("grey", "relief") * 2 + _STRUCTURES)
+        )
         for _ in range(length - coloured):
             node = Filter(*self._operation(), (node,))
         return node
@@ -120,7 +126,9 @@ class RichGrammar(HaarGrammar):
         choice = self._random.choice
         terms = tuple(self._term(filters) for _ in range(choice((1, 1, 2))))
         dense = self._random.random() < DENSE_SHARE
-        return self._oriented(Feature(terms, choice(_JOINS), sign=choice((-1, 1)), dense=dense))
+        steered = self._rotate and self._random.random() < STEERED_SHARE
+        feature = Feature(terms, choice(_JOINS), 1, choice((-1, 1)), dense, steered=steered)
+        return self._oriented(feature)
 
     def _vary(self, feature: Feature, theta: float, filters: Sequence[int]) -> Feature:
         choice, luck = self._random.choice, self._random.random()
@@ -132,6 +140,10 @@ class RichGrammar(HaarGrammar):
             feature = replace(feature, terms=terms, join="gated", gate=gate)
         elif luck < 0.7 and gated:
             feature = replace(feature, gate=feature.gate * self._random.uniform(0.75, 1.3))
+        elif luck > 0.95 and self._rotate and not gated:
+            term = feature.terms[0]  # and its mirror image, since what is seen from above has one
+            terms = (term, choice((term._replace(x=-term.x), term._replace(y=-term.y))))
+            feature = replace(feature, terms=terms, join="mean")
         elif luck > 0.85 and not gated:
             terms = (choice(feature.terms), self._term(filters))
             feature = replace(feature, terms=terms, join=choice(_JOINS))
@@ -140,12 +152,12 @@ class RichGrammar(HaarGrammar):
         return self._oriented(feature)
 
     def _oriented(self, feature: Feature) -> Feature:
-        """With `rotate`, a feature that has a direction is tried in steps of 45°."""
+        """With `rotate`, a feature with a direction turns by 45°. A steered one may by half."""
         if not self._rotate:
             return feature
-        if not feature.symmetric:
-            return replace(feature, orientations=8)
-        round_ = all(
+        if feature.symmetric and all(
             x.pattern in ("box", "surround") and x.width == x.height for x in feature.terms
-        )
-        return replace(feature, orientations=1 if round_ else 4)
+        ):
+            return replace(feature, orientations=1)
+        axes = self._random.choice((4, 8)) if feature.steered else 4
+        return replace(feature, orientations=axes if feature.symmetric else 2 * axes)

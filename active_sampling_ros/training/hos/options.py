@@ -7,7 +7,7 @@ from active_sampling_ros.training import Options, option
 from active_sampling_ros.training.hos.bound import LOSSES
 from active_sampling_ros.training.hos.grammar import GRAMMARS
 
-ROUNDS = 200
+ROUNDS = 300
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class HosOptions(Options):
     )
     kernel_radius: float = option(
         0.0,
-        "How far a prediction is felt. 0 follows the matching radius.",
+        "How far a prediction is felt. 0 is the kernel's own.",
         range=(0, MAX_KERNEL_RADIUS),
     )
     clear_radius: float = option(

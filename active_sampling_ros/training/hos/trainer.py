@@ -15,7 +15,8 @@ from active_sampling_ros.training import Job, Trainer
 from active_sampling_ros.training.finishing import peaks_in
 from active_sampling_ros.training.hos.learner import MATCH_RADII, Learner, matching_radius
 from active_sampling_ros.training.hos.options import ROUNDS, HosOptions
-from active_sampling_ros.training.hos.sizes import Sizes
+from active_sampling_ros.training.hos.pieces import searchable
+from active_sampling_ros.training.hos.sizes import Plan, Sizes
 
 TRIAL_STEP = 1.5  # from one size on trial to the next
 TRIAL_EFFORT, TRIAL_ROUNDS = 0.3, 50
@@ -27,6 +28,7 @@ HOPELESS = 0.5  # once a trial falls below this share of the best, larger sizes 
 class HosTrainer(Trainer[HosOptions]):
     options = HosOptions
     needs_boxes = False
+    calibrates = True
 
     def models(self) -> Iterator[Model]:
         job, options = self.job, self.job.options
@@ -36,18 +38,22 @@ class HosTrainer(Trainer[HosOptions]):
             sizes = Sizes.all_of(options.object_size)
         else:
             sizes = yield from self._try_sizes()
-        scale = sizes.working_scale(options.working_size)
+        plan = _plan_for(job, sizes)
         job.progress.say(
-            f"Objects are about {sizes.usual:.0f} px long. Working at scale {scale:.2f}."
+            f"Objects are about {sizes.usual:.0f} px long. Working at scale {plan.scale:.2f}."
         )
-        yield from Learner(job, sizes, options.effort).models(options.rounds or ROUNDS)
+        if path := job.too_large(plan.geometry, [*job.training, *job.validation]):
+            job.progress.say(f"The model will search a photograph like {path} only in pieces.")
+        yield from Learner(job, plan, options.effort).models(options.rounds or ROUNDS)
+
+    def held_out(self, model: Model) -> LabelledSet:
+        return searchable(self.job, self.job.validation, model.geometry)
 
     def _try_sizes(self) -> Generator[Model, None, Sizes]:
         """Points have no size, so train briefly at several, and return the one that does best.
 
         They run from the working size, at which images are used as they are, to half an image,
         or until the locations would lie too far apart for the matching radius.
-        A size that is too small to search for in these images is passed over.
         """
         job, least = self.job, self.job.options.working_size
         brief = replace(job, training=_few(job.training), validation=_few(job.validation))
@@ -59,8 +65,6 @@ class HosTrainer(Trainer[HosOptions]):
             sizes = Sizes.all_of(least * TRIAL_STEP**step)
             if best_ap and sizes.usual > coarsest:
                 break
-            if job.too_large(sizes.geometry(sizes.working_scale(least)), job.validation):
-                continue
             ap, model = _trial(brief, sizes)
             job.progress.say(f"As objects of {sizes.usual:.0f} px: AP {ap:.3f}")
             if model and ap > best_ap:
@@ -71,16 +75,23 @@ class HosTrainer(Trainer[HosOptions]):
         return best
 
 
+def _plan_for(job: Job[HosOptions], sizes: Sizes) -> Plan:
+    """The best plan under which a pipeline accepts images like these, if there is one."""
+    plans, images = list(sizes.plans(job.options.working_size)), [*job.training, *job.validation]
+    return next((plan for plan in plans if not job.too_large(plan.geometry, images)), plans[0])
+
+
 def _trial(job: Job[HosOptions], sizes: Sizes) -> tuple[float, Model | None]:
     """A briefly trained model, and its mean AP within several radii."""
-    options = job.options
-    learner = Learner(job, sizes, TRIAL_EFFORT * min(options.effort, 1), shown=False)
+    options, plan = job.options, _plan_for(job, sizes)
+    learner = Learner(job, plan, TRIAL_EFFORT * min(options.effort, 1), shown=False)
     models = list(learner.models(min(TRIAL_ROUNDS, options.rounds or ROUNDS)))
     if not models:
         return 0.0, None
-    found = peaks_in(job.validation, HosDetector(models[-1]), threads=options.threads)
+    images = searchable(job, job.validation, plan.geometry)
+    found = peaks_in(images, HosDetector(models[-1]), threads=options.threads)
     rules = [ByDistance(matching_radius(job) * share) for share in TRIAL_RADII]
-    return float(np.mean([score(job.validation, found, rule).ap for rule in rules])), models[-1]
+    return float(np.mean([score(images, found, rule).ap for rule in rules])), models[-1]
 
 
 def _few(labelled: LabelledSet) -> LabelledSet:
