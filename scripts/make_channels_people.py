@@ -33,7 +33,7 @@ CREDIT = (
 HELD_OUT = "*7.jpg"
 # For each cut: how many times the usual response it needs to score 0.5. These trade its recall
 # against false boxes in real frames, whose edges are unlike the pretended ones of training.
-CAUTION = (1.43, 1.18, 1.39, 2.0, 1.25, 1.25, 1.43, 1.43, 1.43)
+CAUTION = (0.85, 1.04, 1.39, 2.0, 1.25, 1.25, 1.3, 1.43, 1.43)
 DROPPED = 0.5  # of that response: the floors rise to drop what ends below it, which saves time
 POSSIBLE, SURE = 0.2, 0.7  # the network's scores
 SAME = 0.5  # the IoU of two boxes of one person
