@@ -204,7 +204,8 @@ def _find_shift(
     agreement = _correlation(background, next_edges, x, y) / perfect
     if agreement < LEAST_AGREEMENT:
         return 0.0, 0.0, agreement, has_edges
-    least = LEAST_AGREEMENT / 2 * perfect
+    # On a blank wall, a few edges that move with an object, such as its shadow, are no background.
+    least = LEAST_AGREEMENT / 2 * perfect + FEW_EDGES
     across = _refined(background, next_edges, x, y, 0, least)
     return across, _refined(background, next_edges, x, y, 1, least), agreement, has_edges
 

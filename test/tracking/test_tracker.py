@@ -158,6 +158,13 @@ def test_a_settled_object_is_expected_in_two_windows_and_a_lost_one_in_nine():
     assert counts[19] == 2 and counts[-1] == 9
 
 
+def test_a_flat_or_dark_video_is_no_cut():
+    camera = Camera()
+    for image in np.random.default_rng(0).integers(5, 8, (2, 480, 640), np.uint8):
+        camera.see([], image=image)
+    assert camera.carryover.shift == (0, 0)
+
+
 def test_a_crowd_keeps_its_identities():
     camera, random = Camera(), np.random.default_rng(0)
     corners = np.mgrid[10:630:12, 10:470:12].reshape(2, -1).T

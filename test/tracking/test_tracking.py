@@ -123,10 +123,3 @@ def test_a_fresh_start_is_searched_as_a_still(clip, event):
         assert set(before.ids) <= set(found.ids)
     elif event != "reset":
         assert not set(before.ids) & set(found.ids)
-
-
-def test_a_flat_or_dark_video_is_no_cut():
-    pipeline = Pipeline(track=True)
-    frames = np.random.default_rng(0).integers(5, 8, (4, 480, 640), np.uint8)
-    windows = [pipeline.detect(image).windows for image in frames]
-    assert sum(windows[1:]) < 1.5 * windows[0]
