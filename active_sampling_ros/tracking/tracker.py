@@ -82,10 +82,10 @@ class Tracker:
         boxes, scores = np.array(objects.boxes, float, order="C"), np.array(objects.scores, float)
         classes, looks = objects.classes.astype(np.int64), appearances(with_channels(image), boxes)
         by_x = (boxes[:, 0] + boxes[:, 2]).argsort()
-        seen = (boxes, scores, classes, looks)
-        matches = associate(tracks, *seen, self._size, by_x)
+        owners, is_hidden = associate(tracks, boxes, scores, classes, looks, self._size, by_x)
+        frame = (self._size, self._elapsed, self._next_identity)
         tracks, identities, self._next_identity = _update(
-            tracks, *matches, *seen, self._size, self._elapsed, self._next_identity
+            tracks, owners, is_hidden, boxes, scores, classes, looks, *frame
         )
         self._scene = Scene(thumbnail, tracks, time)
         if not steady:
