@@ -32,7 +32,8 @@ def checked_objects(answer: Any, class_count: int) -> Objects:
     """A detector's boxes, scores and classes as kernels take them, or DetectorError."""
     boxes, scores, classes = (np.array(part, np.float64, order="C") for part in answer)
     if not (count := scores.size) and not boxes.size:
-        return Objects.none()
+        # An empty answer is checked too, so that a warm-up which finds nothing loads the kernel.
+        boxes, scores, classes = np.empty((0, 4)), np.empty(0), np.empty(0)
     if (boxes.shape, scores.shape, classes.shape) != ((count, 4), (count,), (count,)):
         raise DetectorError(f"it gave the shapes {boxes.shape}, {scores.shape}, {classes.shape}")
     if not _are_valid(boxes, scores, classes, class_count):

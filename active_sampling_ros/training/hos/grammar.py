@@ -26,7 +26,7 @@ class HaarGrammar:
 
     patterns = tuple(name for name in PATTERNS if name not in ("box", "pair"))
     sources: tuple[Filter, ...] = (GREY,)  # the filters that are tried first
-    has_filters = steers = False
+    steers = False
 
     def __init__(self, random: Random) -> None:
         self._random = random
@@ -80,7 +80,6 @@ class RichGrammar(HaarGrammar):
     """Short compositions of filters, under one or two terms."""
 
     patterns = (*PATTERNS, "box", "box")
-    has_filters = True
 
     def __init__(self, random: Random, rotate: bool, colour: bool) -> None:
         super().__init__(random)

@@ -59,13 +59,9 @@ class Learner:
             self._validation = Validation(job, views, plan, match_radius * SCALE_STEP)
             if self._validation.has_objects:
                 break
-        # What is kept takes memory, so it grows slowly.
-        kept = min(effort, effort**0.5)
-        amounts = Amounts(
-            round(AMOUNTS.objects * max(kept, 0.04)),
-            amount(AMOUNTS.tiles),
-            round(AMOUNTS.background * max(kept, 0.04)),
-        )
+        power = 0.5 if effort > 1 else 1.0  # what is kept takes memory, so it grows slowly
+        objects, background = amount(AMOUNTS.objects, power), amount(AMOUNTS.background, power)
+        amounts = Amounts(objects, amount(AMOUNTS.tiles), background)
         grammar = self._grammar()
         self._miner = Miner(cutter, amounts, rings, clear_radius, grammar.steers)
         recipe = Recipe(options.loss, options.kernel, kernel_radius, amount(CANDIDATES, 0.6))

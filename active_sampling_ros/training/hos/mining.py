@@ -81,7 +81,7 @@ class Miner:
     def __post_init__(self) -> None:
         self._filters: tuple[Filter, ...] = ()
         self._kept: list[Examples] = []
-        self._rounds = self._stages = 0  # that the kept examples have seen, and were drawn in
+        self._stages = 0  # that the kept examples were drawn in
 
     def examples(
         self, filters: tuple[Filter, ...], master: MasterHypothesis
