@@ -66,7 +66,7 @@ class Newcomers:
             tuning.change_fading,
             tuning.neglect_seconds,
         )
-        self._neglect += elapsed
+        self._neglect += min(elapsed, 1 / tuning.neglect_rate)
         state = (self._cells, self._alarms, self._neglect)
         _grow(*state, self._rates, self._habits, change, step, tuple(map(float, gains)))
         return self._cells.reshape(-1, WEIGHT + 1)

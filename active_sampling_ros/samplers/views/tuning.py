@@ -34,7 +34,8 @@ class ViewTuning:
     newcomer_values: tuple[float, ...] = (0.1, 0.3, 0.5)  # of a clear look for each, everywhere
     latency: float = 0.2  # seconds in which what such a look has shown fades to 1/e,
     least_frames: float = 3.0  # but no fewer frames than this
-    neglect_seconds: float = 0.4  # without a look, which double its value; that grows as the square
+    neglect_seconds: float = 0.5  # without a look, which double its value; that grows as the square
+    neglect_rate: float = 25.0  # Hz: a slower camera's frames count as if they came at this rate
     edge_gain: float = 2.0  # on a look's value, at the frame's sides
     habit_gain: float = 15.0  # on that value, in rows where objects of the size have been
     habit_seconds: float = 3.0  # for how long those are remembered
