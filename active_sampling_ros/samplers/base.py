@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -69,6 +70,11 @@ class Search:
     followed: Followed | None = None
     objects: Callable[[], Objects] = Objects.none  # found so far in this frame
     affordable: Callable[[], float] = lambda: math.inf  # the cost that the time left allows
+
+    @cached_property
+    def cold_cost(self) -> float:
+        """Of a window with none of its features ready. Ask before any is scored."""
+        return float(self.cost(self.space.lattice(0, 1))[0])
 
     @property
     def is_full_scan(self) -> bool:

@@ -60,7 +60,7 @@ class Refinement:
         self._search, self._seen, self._tuning = search, seen, tuning
         self._seeds, self._examined = np.empty(0, np.int32), 0
         self._process: GaussianProcess | None = None
-        self._cold_cost = float(search.cost(search.space.lattice(0, 1))[0])
+        self._cold_cost = search.cold_cost
         self._occupancy = tuple(_empty_occupancy(search))
         # A larger budget can afford weaker seeds, and a smaller one must take less time.
         exponent = tuning.threshold_exponent if budget_ratio < 1 else 1
@@ -68,6 +68,10 @@ class Refinement:
             tuning.acquisition_threshold / budget_ratio**exponent, tuning.threshold_ceiling
         )
         self._threshold /= tuning.video_value if search.carryover else 1
+        # Pixel by pixel, a climb takes more steps, and so more rounds.
+        self._growth = (
+            tuning.threshold_growth if search.space.geometry.stride > 1 else tuning.pixel_growth
+        )
         self._floor = tuning.seed_floor * min(budget_ratio, 1) ** tuning.seed_floor_exponent
 
     def propose(self, limit: int) -> Windows:
@@ -78,9 +82,7 @@ class Refinement:
         best = self._acquire(self._process)
         windows, taken = self._seen.admit(best, math.ceil(limit * tuning.round_share))
         if taken == len(best):
-            self._threshold = min(
-                self._threshold * tuning.threshold_growth, tuning.threshold_ceiling
-            )
+            self._threshold = min(self._threshold * self._growth, tuning.threshold_ceiling)
         return windows
 
     def _prior_process(self) -> GaussianProcess:
@@ -90,10 +92,14 @@ class Refinement:
         )
         return GaussianProcess.of(pattern, search.tau, self._tuning)
 
+    def _clear(self, process: GaussianProcess) -> float:
+        """The response of an object that is beyond doubt."""
+        return max(process.goal + self._tuning.clear_margin * process.deviation, self._search.sure)
+
     def _update_seeds(self, process: GaussianProcess) -> None:
         margin = self._tuning.clear_margin * process.deviation
         floor = process.background + self._floor * (process.goal - process.background)
-        heights = (min(floor, process.tau), process.goal + margin, margin)
+        heights = (min(floor, process.tau), self._clear(process), margin)
         news, self._examined = (self._examined, self._seen.count), self._seen.count
         self._seeds = _refresh(self._seen.fields, self._occupancy, self._seeds, news, *heights)
 
@@ -107,11 +113,10 @@ class Refinement:
         joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         offered, probabilities, owners = joined
         costs = search.cost(offered) if len(offered) else probabilities
-        clear = process.goal + tuning.clear_margin * process.deviation
         rules = _Acquisition(
             threshold=self._threshold,
             cold_cost=self._cold_cost,
-            settled_above=clear,
+            settled_above=self._clear(process),
             settled_value=tuning.settled_value if search.carryover else tuning.clear_value,
             overhead=tuning.overhead,
             cheap=tuning.cheap,

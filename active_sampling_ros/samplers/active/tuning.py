@@ -30,17 +30,19 @@ class Tuning:
     round_share: float = 1 / 4  # of what is left: the seeds that turn out best need the rest
 
     # The coarse grid
-    grid_spacing: float = 0.9  # the side of a square of the checkerboard
-    level_spacing: float = 1.5  # between the levels that it lies on
-    level_exponent: float = 0.35  # of the budget ratio, by which that spacing grows
+    grid_spacing: float = 1.2  # the side of a square of the checkerboard
+    level_spacing: float = 1.1  # between the levels that it lies on
+    costly_spacing: float = 1.8  # the same, where features are most of the cost:
+    costly: float = 150.0  # where a cold window costs this many ready ones
+    level_exponent: float = 0.35  # of the budget ratio, by which the levels' spacing grows
     level_ceiling: float = 1.6  # the most that it grows by, lest a size go unseen
     size_exponent: float = 1.5  # a window is likelier to hold an object by this power of its size
     small_level: float = 0.04  # a level with less than this share of the grid gets a second look
     tile_side: int = 4  # in windows: neighbouring tiles compute the features at their seam twice
 
     # Attention. A share is of the cells under a window's box.
-    least_texture: float = 0.5  # the share that have an edge
-    least_change: float = 0.2  # and that have changed,
+    least_texture: float = 0.4  # the share that have an edge
+    least_change: float = 0.3  # and that have changed,
     change_floor: float = 4.0  # by this many grey levels
     change_ratio: float = 2.0  # and this many times the frame's median,
     change_seconds: float = 0.2  # within this time,
@@ -64,16 +66,17 @@ class Tuning:
     clear_margin: float = 0.5  # by which a response is clearly above another, or above the goal
 
     # Acquisition: a window's value is its probability of being a peak, over its cost
-    acquisition_threshold: float = 0.01  # the least value that is scored, at the default budget
+    acquisition_threshold: float = 0.005  # the least value that is scored, at the default budget
     threshold_growth: float = 1.6  # in each round: late rounds cost much and find little
-    threshold_ceiling: float = 8.0  # where that growth ends
+    pixel_growth: float = 1.1  # the same, for a detector whose stride is one pixel
+    threshold_ceiling: float = 3.0  # where that growth ends
     threshold_exponent: float = 0.5  # of a budget ratio below 1, by which the threshold rises
-    overhead: float = 0.05  # the sampler's own cost for each window
+    overhead: float = 0.15  # the sampler's own cost for each window
     cheap: float = 0.3  # a window that costs less goes along with its seed's best one,
-    runner_up: float = 0.1  # if it has at least this share of that one's value
+    runner_up: float = 0.4  # if it has at least this share of that one's value
     video_value: float = 0.5  # of a window's value on a still, since the next frame looks again
-    clear_value: float = 1.0  # of its value, if it would only better an object that is clear
-    settled_value: float = 0.2  # the same on video
+    clear_value: float = 0.3  # of its value, if it would only better an object that is clear
+    settled_value: float = 0.1  # the same on video
 
     # The posterior
     reach: float = 2.2  # observations further apart say little about each other
