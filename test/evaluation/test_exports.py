@@ -151,6 +151,20 @@ def test_an_export_with_splits_is_read_whole_or_by_split(tmp_path, name):
     assert len(labelled) == 2 and "train and valid together" in labelled.notes[-1]
 
 
+def test_a_split_that_is_named_with_a_year_and_has_no_labels_is_left_out(tmp_path):
+    files = {"images/val2017/a.png": PNG, "images/test2017/b.png": PNG}
+    labelled = load_labels(lay_out(tmp_path, {**files, "labels/val2017/a.txt": YOLO}))
+    assert [image.path.name for image in labelled] == ["a.png"]
+
+
+def test_a_label_file_finds_the_images_of_its_export(tmp_path):
+    lay_out(tmp_path, EXPORTS["CVAT's COCO"])
+    (file,) = tmp_path.rglob("*.json")
+    np.testing.assert_allclose(people(file), [BOX])
+    with pytest.raises(InputError, match="name the images first"):
+        load_labels(file, tmp_path / "images")
+
+
 def test_a_named_data_yaml_must_agree_with_its_sets_class_list(tmp_path):
     files = {"images/a.png": PNG, "labels/a.txt": YOLO, "labels/classes.txt": "car"}
     lay_out(tmp_path, {**files, "data.yaml": "val: images\nnames: [person]"})
@@ -163,7 +177,8 @@ def test_mots_ground_truth(tmp_path):
     rows = ["1,4,41,11,40,80,1,1,0.9", "2;5;1;1;9,5;9;0;7;1", "", "2 6 1 1 9 9 0 9 1"]
     files = {f"img1/00000{number}.png": PNG for number in (1, 2, 3)}
     lay_out(tmp_path, {**files, "gt/gt.txt": "\r\n".join(rows), "det/det.txt": "1,-1,1,1,9,9,1"})
-    for arguments in [(tmp_path,), (tmp_path / "img1", tmp_path / "gt/gt.txt")]:
+    truth = tmp_path / "gt/gt.txt"
+    for arguments in [(tmp_path,), (truth,), (tmp_path / "img1", truth)]:
         first, second, third = load_labels(*arguments)
         assert [(x.name, x.box, x.track) for x in first.labels] == [("person", BOX, 4)]
         assert second.ignore.tolist() == [True] and not third.labels
@@ -198,9 +213,10 @@ def test_what_an_export_is_refused_for(tmp_path, files, message):
         {"l.csv": f"{CSV}\na.png,200,100,cup,5,5,5,5"},
         {"l.csv": f"{CSV}\na.png,200,100,cup,5,5,?,9"},
         {"l.csv": f"{CSV}\ngone.png,200,100,cup,5,5,9,9"},
+        {"l.csv": f"{CSV}\n,200,100,cup,5,5,9,9"},
         {"a.txt": f"{YOLO}\n1 50 50 9 9", "classes.txt": "person\ncup"},
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_fault_stops_only_its_own_class(tmp_path, files):
     np.testing.assert_allclose(people(lay_out(tmp_path, {"a.png": PNG, **files})), [BOX])
@@ -228,6 +244,8 @@ def table(folder, header, *rows):
         (f"{CORNERS},unit", "20,10,40,90,percent"),
         ("XMin,XMax,YMin,YMax", ".2,.4,.1,.9"),
         ("xCenterNorm,yCenterNorm,widthNorm,heightNorm", ".3,.5,.2,.8"),
+        ("cx_norm,cy_norm,width,height", ".3,.5,40,80"),
+        (f"{CORNERS},image_width,height", "40,10,80,90,200,80"),
     ],
 )
 def test_a_heading_that_changes_the_meaning_is_honoured(tmp_path, header, values):
@@ -241,6 +259,16 @@ def test_a_class_under_another_heading(tmp_path):
     np.testing.assert_allclose(people(tmp_path), [BOX])
     with pytest.raises(InputError, match=r"'Klasse' is not understood, and could be the class"):
         table(tmp_path, f"Klasse,{CORNERS}", *rows)
+    with pytest.raises(InputError, match=r"'species' is not understood, and could be the class"):
+        table(tmp_path, f"type,species,{CORNERS}", *(f"rectangle,{row}" for row in rows))
+    lay_out(tmp_path, {"l.csv": f",{CORNERS},image\n{rows[0]},a.png\n{rows[1]},a.png"})
+    with pytest.raises(InputError, match="could be the class"):
+        load_labels(tmp_path)
+
+
+def test_a_type_beside_the_class_is_named(tmp_path):
+    files = {"a.png": PNG, "l.csv": f"image,label,type,{CORNERS}\na.png,person,child,40,10,80,90"}
+    assert load_labels(lay_out(tmp_path, files)).notes == ["Columns passed over: type."]
 
 
 @pytest.mark.parametrize(
@@ -255,6 +283,11 @@ def test_a_class_under_another_heading(tmp_path):
         (f"{CORNERS},class", "40,10,80,90,car", "'label' and 'class' disagree"),
         (f"{CORNERS},width,height", "40,10,80,90,400,200", r"for 400x200.*width and height"),
         (f"{CORNERS},img_w,img_h", "40,10,80,90,400,200", r"for 400x200.*img_w and img_h"),
+        (f"{CORNERS},image_width", "40,10,80,90,400", r"for 400x100.*image_width"),
+        (f"{CORNERS},height", "40,10,80,90,50", r"for 200x50.*height"),
+        (f"{CORNERS},coords", "20,10,40,90,percent", "'coords' .* could be the unit"),
+        ("x,y,size", "40,10,40x80", "'size' is not understood"),
+        ("xmin,ymin,width (%),height (%)", "40,10,20,80", "'xmin' could be in pixels, or in"),
     ],
 )
 def test_or_else_it_is_named(tmp_path, header, values, message):

@@ -105,8 +105,9 @@ class Collector:
                 f"{label.origin}: the box in {image.name} {problem} "
                 f"(x from {xmin:g} to {xmax:g}, y from {ymin:g} to {ymax:g})"
             )
-        name = self._spelling(label.name)
-        self._labels[self.cover(image)][self.sources[-1]].append(replace(label, name=name))
+        if (name := self._spelling(label.name)) != label.name:
+            label = replace(label, name=name)
+        self._labels[self.cover(image)][self.sources[-1]].append(label)
 
     def finish(self, source: Path, paths: list[Path]) -> LabelledSet:
         """The labels of these images."""
@@ -177,9 +178,9 @@ def from_centre(x: float, y: float, width: float, height: float) -> Box:
 
 def _without_repeats(labels: list[Label]) -> tuple[Label, ...]:
     """Merged exports repeat labels, and each repeat would count as an object that was missed."""
-    firsts: dict[Label, Label] = {}
-    for label in labels:
-        firsts.setdefault(replace(label, origin=""), label)
+    firsts: dict[object, Label] = {}
+    for x in labels:
+        firsts.setdefault((x.name, x.box, x.track, x.ignore, x.crowd), x)
     return tuple(firsts.values())
 
 

@@ -28,8 +28,10 @@ SPELLINGS = {
     "box_height": "h",
     "width": "width",  # of the box or of the image
     "height": "height",
-    "image_width": "imagewidth imgwidth imagew imgw framewidth originalwidth",
-    "image_height": "imageheight imgheight imageh imgh frameheight originalheight",
+    "image_width": "imagewidth imgwidth imagew imgw framewidth originalwidth origwidth"
+    " sourcewidth photowidth picturewidth",
+    "image_height": "imageheight imgheight imageh imgh frameheight originalheight origheight"
+    " sourceheight photoheight pictureheight",
     "unit": "unit units",
     "track": "track trackid",
     "ignore": "ignore ignored difficult",
@@ -58,6 +60,8 @@ _GEOMETRIC = re.compile(
     r"|(rotation|angle)(deg|rad).*|scale.*|zoom|normali[sz]ed|origin|anchor|(box|bbox|coord.*)?format"
     r"|outside|deleted"
 )
+# Such as 40, 40px, 40x80 or [40, 80].
+_NUMBERS = re.compile(r"[(\[]?[-+]?[\d.]([\d.,;x\N{MULTIPLICATION SIGN}% ]|e[-+]?\d|px)*[)\]]?")
 
 
 class Column(NamedTuple):
@@ -97,9 +101,12 @@ def unit_of(text: str, what: str) -> float:
 
 def doubt_about(column: Column, values: set[str], has_class: bool, is_points: bool) -> str | None:
     """How a column with no role, and these values, could change what the table means."""
-    if not values or _HARMLESS.fullmatch(column.word) or not (column.word or column.place):
+    are_numbers = all(map(_NUMBERS.fullmatch, values))
+    is_row_number = are_numbers and not (column.word or column.place)
+    if not values or is_row_number or _HARMLESS.fullmatch(column.word):
         return None
-    are_numbers = all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", value) for value in values)
+    if not are_numbers and all(UNITS.get(value) for value in values):
+        return "could be the unit"
     are_zero = all(re.fullmatch(r"-?0*[.,]?0*|false|no", value) for value in values)
     if _GEOMETRIC.fullmatch(_BOX_WORD.sub("", column.word)) and not are_zero:
         return "could move, turn or resize each box"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from active_sampling_ros.errors import InputError
@@ -25,7 +26,8 @@ LABEL_SUFFIXES = frozenset({".csv", ".tsv", ".json", ".txt", ".xml"})
 OTHER_FOLDERS = frozenset(
     {"imagesets", "segmentationclass", "segmentationobject", "det", "__macosx"}
 )
-SPLITS = ("train", "val", "valid", "validation", "test")
+LABEL_FOLDERS = ("labels", "annotations", "gt")  # which lie beside their images
+_SPLIT = re.compile(r"(train|val|valid|validation|test)(20\d\d)?")
 
 
 def load_labels(
@@ -34,13 +36,18 @@ def load_labels(
     """Read the labels of a folder of images. An image that they do not mention has no objects.
 
     `labels` is a file, a folder of them, an export's top folder or a data.yaml. `images` may be
-    one of the last two as well, and then needs no `labels`. `classes` is the class list of YOLO or
-    MOT; by default it is looked for beside the labels and up to two folders above.
+    any of these that has its images with it, and then needs no `labels`. `classes` is the class
+    list of YOLO or MOT; by default it is looked for beside the labels and up to two folders above.
     """
     images, labels = Path(images), Path(labels or images)
     class_list = Path(classes) if classes else None
     if images.suffix.lower() == ".zip" or labels.suffix.lower() == ".zip":
         raise InputError(f"{labels}: unpack the archive, and name its folder")
+    if images.is_file() and images.suffix.lower() in LABEL_SUFFIXES:
+        if labels != images:
+            raise InputError(f"{images}: not an image; name the images first, then the --labels")
+        home = Path(os.path.abspath(images.parent))
+        images = home.parent if folded(home.name) in LABEL_FOLDERS else images.parent
     if descriptions.is_description(images):
         images, chosen = descriptions.listed_images(images)
     else:
@@ -64,7 +71,7 @@ def load_labels(
 def _of_labelled_splits(root: Path, images: list[Path], collector: Collector) -> list[Path]:
     """An export's test split often has no labels, and then every box in it would be false."""
     folders = ((folded(part) for part in path.parts[len(root.parts) : -1]) for path in images)
-    splits = [next((name for name in names if name in SPLITS), "") for names in folders]
+    splits = [next((name for name in names if _SPLIT.fullmatch(name)), "") for names in folders]
     labelled = {x for x, path in zip(splits, images, strict=True) if collector.covers(path)}
     if not labelled - {""}:
         return images

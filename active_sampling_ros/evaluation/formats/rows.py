@@ -78,7 +78,7 @@ def _rows(lines: Iterator[tuple[int, list[str]]], header: list[str], path: Path)
 
 def decimal_mark(cells: Iterable[str], separator: str) -> str:
     """The file's decimal mark, or nothing if no number tells. 1,234 could hold either."""
-    cells = [_plain(cell) for cell in cells]
+    cells = {_plain(cell) for cell in set(cells) if not cell.isdecimal()}
     telling = (cell for cell in cells if not _THOUSANDS.fullmatch(cell))
     marks = {found[1] for found in map(_DECIMALS.search, telling) if found}
     if not marks and separator == "," and not any("," in cell for cell in cells):
@@ -91,6 +91,8 @@ def _plain(cell: str) -> str:
 
 
 def coordinate(cell: str, mark: str, what: str, origin: str) -> float:
+    if cell.replace(".", "", mark == ".").isdecimal():  # as nearly all are written
+        return number(cell, what, origin)
     cell = _plain(cell)
     if _THOUSANDS.fullmatch(cell):
         if not mark:

@@ -32,6 +32,7 @@ CORNER_AND_SIZE = ("xmin", "ymin", "box_width", "box_height")
 CENTRE_AND_SIZE = ("cx", "cy", "box_width", "box_height")
 LAYOUTS = (CORNERS, CORNER_AND_SIZE, CENTRE_AND_SIZE, ("x", "y"), ("cx", "cy"))
 SIZES = ("width", "height", "image_width", "image_height")
+FLAGS = ("ignore", "crowd")
 
 
 def is_table(text: str) -> bool:
@@ -56,29 +57,40 @@ class _Table:
         self._roles = self._assign_roles()
         self._layout = self._choose_layout()
         self._measures = [role for role in self._roles if role in (*ACROSS, *DOWN)]
-        cells = (self._cell(row, role) for row in self._rows for role in (*self._measures, *SIZES))
-        self._mark = decimal_mark(cells, separator)
+        self._sizes = [role for role in SIZES if role in self._roles]
+        self._flags = [column for column in self._columns if column.role in FLAGS]
+        places = [self._roles[role].place for role in (*self._measures, *self._sizes)]
+        self._mark = decimal_mark((row.cells[x] for row in self._rows for x in places), separator)
+        self._units = {
+            role: columns.unit_of(column.unit, f"{path}: {column.heading!r}")
+            for role, column in self._roles.items()
+            if role in self._measures and column.unit
+        }
         self._usual_unit = self._unstated_unit()
         self._check_leftovers()
 
     def read(self) -> None:
         collector, is_named = self._collector, any(self._cell(x, "label") for x in self._rows)
         for row in self._rows:
-            if not self._cell(row, "image"):
-                raise InputError(f"{row.origin}: the image's name is missing")
             if not any(self._cell(row, role) for role in self._layout):
-                collector.image(self._cell(row, "image"), row.origin)
+                self._image(row)
                 continue
             if not (name := self._cell(row, "label")) and is_named:
                 raise InputError(f"{row.origin}: the label is missing")
             with collector.reading(name):
-                image = collector.image(self._cell(row, "image"), row.origin)
+                image = self._image(row)
                 track = int(number(self._cell(row, "track") or NO_TRACK, "track", row.origin))
-                crowd, ignore = self._is_set(row, "crowd"), self._is_set(row, "ignore")
-                label = Label(
-                    name, self._box(row, image), track, ignore or crowd, crowd, row.origin
-                )
+                flags = [
+                    x.role for x in self._flags if flag(row.cells[x.place], x.heading, row.origin)
+                ]
+                box = self._box(row, image)
+                label = Label(name, box, track, bool(flags), "crowd" in flags, row.origin)
                 collector.add(image, label, is_point=len(self._layout) == 2)
+
+    def _image(self, row: Row) -> Path:
+        if not (name := self._cell(row, "image")):
+            raise InputError(f"{row.origin}: the image's name is missing")
+        return self._collector.image(name, row.origin)
 
     def _assign_roles(self) -> dict[str, Column]:
         roles: dict[str, Column] = {}
@@ -95,6 +107,7 @@ class _Table:
             for rival in (x for x in self._columns if x.role == "kind"):
                 self._check_agreement(roles["kind"], rival)
         recast(("kind",), ("label",))
+        roles.pop("kind", None)  # beside a class, it is left over
         recast(("number",), ("label",))
         if "number" in roles:
             self._check_agreement(roles["label"], roles["number"])
@@ -149,28 +162,34 @@ class _Table:
         return layout
 
     def _unstated_unit(self) -> float:
-        """For columns that state none: that of the others, or else what the values allow."""
-        measures = [self._roles[role] for role in self._measures]
-        units = {
-            columns.unit_of(x.unit, f"{self._path}: {x.heading!r}") for x in measures if x.unit
-        }
-        if len(units) == 1:
-            return units.pop()
+        """For columns that state none: pixels beside pixels, or else what the values allow."""
+        units = set(self._units.values())
+        unstated = [role for role in self._layout if role not in self._units]
+        if not unstated or units == {PIXELS}:
+            return PIXELS
+        if columns.PERCENT in units:
+            raise InputError(
+                f"{self._path}: {self._roles[unstated[0]].heading!r} could be in pixels, or in"
+                " percent as other columns are; add (px) or (%) to each heading"
+            )
         largest = 0.0
         for row in self._rows:
             with suppress(InputError):  # it is named when its row is read
-                largest = max(largest, *(self._number(row, role) for role in self._layout))
+                largest = max(largest, *(self._number(row, role) for role in unstated))
             if largest > LARGEST_SHARE:
                 return PIXELS
         return columns.SHARES if largest else PIXELS
 
     def _check_leftovers(self) -> None:
-        has_class, is_points = "label" in self._roles, len(self._layout) == 2
+        # A `type` that is the same in every row may well be the shape's.
+        named = self._roles.get("label")
+        has_class = named is not None and (named.role != "kind" or len(self._values(named)) > 1)
+        is_points = len(self._layout) == 2
         passed_over = []
         for column in sorted(self._columns):
             if column in self._roles.values() or column.role not in ("", "kind"):
                 continue
-            values = {folded(row.cells[column.place]) for row in self._rows} - {""}
+            values = self._values(column)
             if doubt := columns.doubt_about(column, values, has_class, is_points):
                 raise InputError(
                     f"{self._path}: the column {column.heading!r} is not understood, and {doubt};"
@@ -192,7 +211,8 @@ class _Table:
             box = (x, y, rest[0], rest[1]) if rest else (x, y, x, y)
         if len(values) > len(self._layout):
             self._check_redundant(row, box, values)
-        self._state_size(row, image, box)
+        if self._sizes:
+            self._state_size(row, image, box)
         return box
 
     def _check_redundant(self, row: Row, box: Box, values: dict[str, float]) -> None:
@@ -210,34 +230,34 @@ class _Table:
 
     def _state_size(self, row: Row, image: Path, box: Box) -> None:
         """A plain width and height beside a whole box are the box's again, or else the image's."""
+        sides = box[2] - box[0], box[3] - box[1]
         for roles in (SIZES[:2], SIZES[2:]):
-            if all(self._cell(row, role) for role in roles):
-                width, height = (self._number(row, role) for role in roles)
-                misses = abs(box[2] - box[0] - width), abs(box[3] - box[1] - height)
-                is_share = max(width, height) <= LARGEST_SHARE
-                if roles == SIZES[2:] or not (max(misses) <= ROUNDING or is_share):
-                    headings = " and ".join(self._roles[role].heading for role in roles)
-                    self._collector.state_size(image, width, height, f"{row.origin} ({headings})")
+            stated = {axis: role for axis, role in enumerate(roles) if self._cell(row, role)}
+            size = {axis: self._number(row, role) for axis, role in stated.items()}
+            is_of_box = roles == SIZES[:2] and all(
+                x <= LARGEST_SHARE or abs(x - sides[axis]) <= ROUNDING for axis, x in size.items()
+            )
+            if size and not is_of_box:
+                if len(size) == 1:
+                    size = dict(enumerate(self._collector.size_of(image))) | size
+                headings = " and ".join(self._roles[role].heading for role in stated.values())
+                self._collector.state_size(image, size[0], size[1], f"{row.origin} ({headings})")
 
     def _pixels(self, row: Row, role: str, image: Path) -> float:
-        column = self._roles[role]
-        stated = "%" if self._cell(row, role).endswith("%") else column.unit
-        units = {
-            columns.unit_of(x, f"{row.origin}: {column.heading}")
-            for x in (stated, self._cell(row, "unit"))
-            if x
-        }
-        if len(units) > 1:
-            raise InputError(f"{row.origin}: {column.heading} and the row's unit disagree")
-        unit = units.pop() if units else self._usual_unit
-        value = self._number(row, role)
+        place, heading, *_ = self._roles[role]
+        unit = columns.PERCENT if row.cells[place].endswith("%") else self._units.get(role)
+        if of_row := self._cell(row, "unit"):
+            own, unit = unit, columns.unit_of(of_row, f"{row.origin}: {heading}")
+            if own not in (None, unit):
+                raise InputError(f"{row.origin}: {heading} and the row's unit disagree")
+        unit = self._usual_unit if unit is None else unit
+        value = coordinate(row.cells[place], self._mark, heading, row.origin)
         return (
             value if unit == PIXELS else value * unit * self._collector.size_of(image)[role in DOWN]
         )
 
-    def _is_set(self, row: Row, role: str) -> bool:
-        flags = (column for column in self._columns if column.role == role)
-        return any(flag(row.cells[column.place], column.heading, row.origin) for column in flags)
+    def _values(self, column: Column) -> set[str]:
+        return set(map(folded, {row.cells[column.place] for row in self._rows})) - {""}
 
     def _number(self, row: Row, role: str) -> float:
         return coordinate(self._cell(row, role), self._mark, self._roles[role].heading, row.origin)

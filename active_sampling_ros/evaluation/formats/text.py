@@ -59,7 +59,7 @@ def as_cell(text: str) -> str:
 
 
 def from_cell(cell: str) -> str:
-    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def number(value: object, what: str, origin: str) -> float:
