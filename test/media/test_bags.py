@@ -173,15 +173,28 @@ def test_a_killed_recorders_log_is_read_and_left_alone(tmp_path, with_index):
     log.write_bytes(log.read_bytes()[:-100])
     stamps, losses = outcomes(tmp_path / "killed")
     assert stamps == ALL[:-1] and "-wal file is cut short" in losses
+    size = log.stat().st_size + 100
+    log.write_bytes(log.read_bytes()[: size // 2].ljust(size, b"\0"))
+    stamps, losses = outcomes(tmp_path / "killed")
+    assert stamps[:6] == ALL[:6] and "-wal file is blank" in losses
+
+
+def test_a_database_whose_tables_were_all_in_its_lost_log(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "live.db3")) as recorder:
+        recorder.executescript("PRAGMA journal_mode = WAL; CREATE TABLE topics (id)")
+        shutil.copy(tmp_path / "live.db3", tmp_path / "copy.db3")
+    with pytest.raises(InputError, match="its -wal file is missing"):
+        open_source(tmp_path / "copy.db3")
 
 
 def test_a_damaged_database_gives_the_rows_that_survive(tmp_path):
     file = write_bag(tmp_path / "bag", stamps=range(1, 41))
     data = file.read_bytes()
     middle = len(data) // 8192 * 4096
-    file.write_bytes(data[:middle])
-    stamps, losses = outcomes(file.parent)
-    assert stamps[:15] == list(range(1, 16)) and "cut short" in losses and "of its 40" in losses
+    for end in (middle, middle + 1000):  # between pages, and within one
+        file.write_bytes(data[:end])
+        stamps, losses = outcomes(file.parent)
+        assert stamps[:15] == list(range(1, 16)) and "cut short" in losses and "of its 40" in losses
     file.write_bytes(data[:middle] + bytes(6 * 4096) + data[middle + 6 * 4096 :])
     stamps, losses = outcomes(file)
     assert 30 < len(stamps) < 40 and stamps[-1] == 40 and "damaged" in losses

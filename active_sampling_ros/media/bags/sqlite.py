@@ -69,20 +69,37 @@ class Sqlite(Storage):
             yield database
 
     def _cut(self) -> str | None:
-        """Which of the two files ends before its own header says, if one does."""
+        """Which of the two files has lost its end, if one has."""
         with self.path.open("rb") as file:
             header = file.read(_HEADER_BYTES)
         page_bytes, pages = (int.from_bytes(part, "big") for part in (header[16:18], header[28:32]))
         page_bytes = 65536 if page_bytes == 1 else page_bytes
-        if self._log.is_file() and (size := self._log.stat().st_size):
-            is_whole = (size - _LOG_HEADER_BYTES) % (page_bytes + _LOG_PAGE_HEADER_BYTES) == 0
-            return None if is_whole else "its -wal file is cut short"
+        if self._log.is_file() and self._log.stat().st_size:
+            return _log_damage(self._log, _LOG_PAGE_HEADER_BYTES + page_bytes)
         missing = pages * page_bytes - self.path.stat().st_size
         return f"it is cut short by {missing} bytes" if missing > 0 else None
 
 
+def _log_damage(log: Path, stride: int) -> str | None:
+    """SQLite stops at a bad page of its log in silence. A loss of power leaves blank ones."""
+    size = log.stat().st_size
+    with log.open("rb", buffering=0) as file:
+        for start in range(_LOG_HEADER_BYTES, size, stride):
+            file.seek(start)
+            if not any(file.read(_LOG_PAGE_HEADER_BYTES)):
+                return f"its -wal file is blank at byte {start}"
+    return "its -wal file is cut short" if (size - _LOG_HEADER_BYTES) % stride else None
+
+
+def _damage() -> tuple[type[Exception], ...]:
+    """SQLite takes a file that ends within a page for a fault of the disk."""
+    return library("apsw").CorruptError, library("apsw").IOError
+
+
 def _listed(database: Any) -> Iterator[tuple[Topic, int, int] | Loss]:
     """The topic, time and row of each message whose page is whole."""
+    if not database.execute("PRAGMA table_info(topics)").fetchall():
+        raise InputError("it has no table of topics: its -wal file is missing, or it is no bag")
     query = "SELECT id, name, type, serialization_format FROM topics"
     topics = {key: Topic(*fields) for key, *fields in database.execute(query)}
     first, failures = 0, 0
@@ -94,7 +111,7 @@ def _listed(database: Any) -> Iterator[tuple[Topic, int, int] | Loss]:
                 if key in topics and isinstance(recorded, int):
                     yield topics[key], recorded, row
             return
-        except library("apsw").CorruptError:
+        except _damage():
             if not failures:
                 yield Loss(
                     f"it is damaged, and messages after its first {max(first - 1, 0)} are lost"
@@ -106,6 +123,6 @@ def _listed(database: Any) -> Iterator[tuple[Topic, int, int] | Loss]:
 def _data(database: Any, row: int) -> bytes | None:
     try:
         rows = database.execute("SELECT data FROM messages WHERE id = ?", (row,)).fetchall()
-    except library("apsw").CorruptError:
+    except _damage():
         return None
     return rows[0][0] if rows and isinstance(rows[0][0], bytes) else None
