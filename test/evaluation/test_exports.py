@@ -163,6 +163,8 @@ def test_a_label_file_finds_the_images_of_its_export(tmp_path):
     np.testing.assert_allclose(people(file), [BOX])
     with pytest.raises(InputError, match="name the images first"):
         load_labels(file, tmp_path / "images")
+    lay_out(tmp_path, {"l.csv": CSV, "images/default/empty.png": PNG, "holiday/b.png": PNG})
+    assert [image.path.stem for image in load_labels(tmp_path / "l.csv")] == ["a", "empty"]
 
 
 def test_a_named_data_yaml_must_agree_with_its_sets_class_list(tmp_path):

@@ -43,7 +43,7 @@ def load_labels(
     class_list = Path(classes) if classes else None
     if images.suffix.lower() == ".zip" or labels.suffix.lower() == ".zip":
         raise InputError(f"{labels}: unpack the archive, and name its folder")
-    if images.is_file() and images.suffix.lower() in LABEL_SUFFIXES:
+    if is_alone := images.is_file() and images.suffix.lower() in LABEL_SUFFIXES:
         if labels != images:
             raise InputError(f"{images}: not an image; name the images first, then the --labels")
         home = Path(os.path.abspath(images.parent))
@@ -65,6 +65,9 @@ def load_labels(
         _read_folder(labels, collector, class_list)
     elif not _read_file(labels, labels.parent, collector, class_list, is_named=True):
         read_yolo([labels], labels.parent, collector, class_list)
+    if is_alone:  # the other folders near it are not of its set
+        folders = {image.parent for image in chosen if collector.covers(image)}
+        chosen = [image for image in chosen if image.parent in folders]
     return collector.finish(labels, _of_labelled_splits(images, chosen, collector))
 
 
