@@ -157,6 +157,13 @@ def test_a_split_that_is_named_with_a_year_and_has_no_labels_is_left_out(tmp_pat
     assert [image.path.name for image in labelled] == ["a.png"]
 
 
+def test_an_exports_previews_and_plots_are_not_among_its_images(tmp_path):
+    files = {"images/val/a.png": PNG, "images/val/empty.png": PNG, "labels/val/a.txt": YOLO}
+    labelled = load_labels(lay_out(tmp_path, {**files, "runs/val/batch0.png": PNG}))
+    assert [image.path.stem for image in labelled] == ["a", "empty"]
+    assert "batch0.png" in labelled.notes[0] and "Using val, the only" in labelled.notes[1]
+
+
 def test_a_label_file_finds_the_images_of_its_export(tmp_path):
     lay_out(tmp_path, EXPORTS["CVAT's COCO"])
     (file,) = tmp_path.rglob("*.json")

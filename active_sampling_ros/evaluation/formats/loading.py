@@ -26,6 +26,7 @@ LABEL_SUFFIXES = frozenset({".csv", ".tsv", ".json", ".txt", ".xml"})
 OTHER_FOLDERS = frozenset(
     {"imagesets", "segmentationclass", "segmentationobject", "det", "__macosx"}
 )
+IMAGE_FOLDERS = frozenset({"images", "jpegimages", "img1", "obj_train_data", "obj_valid_data"})
 LABEL_FOLDERS = ("labels", "annotations", "gt")  # which lie beside their images
 _SPLIT = re.compile(r"(train|val|valid|validation|test)(20\d\d)?")
 
@@ -48,7 +49,7 @@ def load_labels(
             raise InputError(f"{images}: not an image; name the images first, then the --labels")
         home = Path(os.path.abspath(images.parent))
         images = home.parent if folded(home.name) in LABEL_FOLDERS else images.parent
-    if descriptions.is_description(images):
+    if is_described := descriptions.is_description(images):
         images, chosen = descriptions.listed_images(images)
     else:
         chosen = _without_others(images, list_images(images))
@@ -68,13 +69,23 @@ def load_labels(
     if is_alone:  # the other folders near it are not of its set
         folders = {image.parent for image in chosen if collector.covers(image)}
         chosen = [image for image in chosen if image.parent in folders]
+    elif labels == images and not is_described:
+        chosen = _in_image_folders(images, chosen, collector)
     return collector.finish(labels, _of_labelled_splits(images, chosen, collector))
+
+
+def _in_image_folders(top: Path, images: list[Path], collector: Collector) -> list[Path]:
+    """An export's other pictures are previews and plots, and would count as having no objects."""
+    others = {x for x in images if IMAGE_FOLDERS.isdisjoint(_folders(top, x))}
+    if not others or len(others) == len(images) or any(map(collector.covers, others)):
+        return images
+    collector.note(f"Leaving out {len(others)} unlabelled picture(s), such as {min(others)}.")
+    return [image for image in images if image not in others]
 
 
 def _of_labelled_splits(root: Path, images: list[Path], collector: Collector) -> list[Path]:
     """An export's test split often has no labels, and then every box in it would be false."""
-    folders = ((folded(part) for part in path.parts[len(root.parts) : -1]) for path in images)
-    splits = [next((name for name in names if _SPLIT.fullmatch(name)), "") for names in folders]
+    splits = [next(filter(_SPLIT.fullmatch, _folders(root, path)), "") for path in images]
     labelled = {x for x, path in zip(splits, images, strict=True) if collector.covers(path)}
     if not labelled - {""}:
         return images
@@ -82,6 +93,8 @@ def _of_labelled_splits(root: Path, images: list[Path], collector: Collector) ->
         collector.note(f"Leaving out {split}, which has no labels.")
     if len(names := sorted(labelled - {""})) > 1:
         collector.note(f"Using {' and '.join(names)} together; name one's images to use it alone.")
+    else:
+        collector.note(f"Using {names[0]}, the only labelled split that is there.")
     return [path for x, path in zip(splits, images, strict=True) if not x or x in labelled]
 
 
@@ -152,5 +165,9 @@ def _read_file(
 
 
 def _without_others(folder: Path, files: list[Path]) -> list[Path]:
-    depth = len(folder.parts)
-    return [x for x in files if not OTHER_FOLDERS.intersection(map(folded, x.parts[depth:-1]))]
+    return [file for file in files if OTHER_FOLDERS.isdisjoint(_folders(folder, file))]
+
+
+def _folders(top: Path, file: Path) -> list[str]:
+    """Those between `top` and a file below it."""
+    return [folded(part) for part in file.parts[len(top.parts) : -1]]
