@@ -99,9 +99,13 @@ class Pipeline:
             rehearsal.update(deadline_ms=milliseconds)
             for image in (noise, noise, noise[:, :, 0]):
                 rehearsal.detect(image)
-        if searcher.runs:  # a run cannot be cut short, so the clock must know its cost beforehand
+        if searcher.runs:
+            rehearsal.update(deadline_ms=0, budget=searcher.runs.least + 1)  # which buys a run
+            for image in (noise, noise):
+                rehearsal.detect(image)
+            # A run cannot be cut short, so the clock must know its cost beforehand.
             rehearsal._searcher.deadline = searcher.deadline = Deadline()
-            rehearsal.update(deadline_ms=0, sampler="sliding")
+            rehearsal.update(budget=0, sampler="sliding")
             rehearsal.detect(noise)
         self.reset()
 

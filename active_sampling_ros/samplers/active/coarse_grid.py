@@ -77,7 +77,8 @@ class CoarseGrid:
             scales = self._levels["y_scale"][self._tiles["band"] * self._depth]
             urgency = urgency * scales**self._tuning.size_exponent
         self._order = cycle((-urgency).argsort(kind="stable").tolist())
-        earned = self._tuning.video_share * self._rounds * self._space.size
+        share = max(self._tuning.video_share, min(self._depth / self._tuning.level_frames, 1))
+        earned = share * self._rounds * self._space.size
         self._credit = max(min(self._credit, 0) + earned, 0)
         self._is_idle = not len(self._waiting)
         self._batch = HURRIED_BATCH if hurried else BATCH

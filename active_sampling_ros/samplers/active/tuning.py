@@ -27,10 +27,11 @@ class Tuning:
     exploration_share: float = 0.8  # of the budget, at most
     exploration_exponent: float = 0.3  # of the budget ratio, by which that share falls
     video_share: float = 1 / 3  # of a still's exploration, in a frame that follows on
+    level_frames: float = 18.0  # or more, so that every level has a turn in this many frames
     round_share: float = 1 / 4  # of what is left: the seeds that turn out best need the rest
 
     # The coarse grid
-    grid_spacing: float = 1.2  # the side of a square of the checkerboard
+    grid_spacing: float = 0.9  # the side of a square of the checkerboard
     level_spacing: float = 1.1  # between the levels that it lies on
     costly_spacing: float = 1.8  # the same, where features are most of the cost:
     costly: float = 150.0  # where a cold window costs this many ready ones
