@@ -34,8 +34,7 @@ WIRING = {
     "namespace": ("", "The namespace of the nodes, and of relative topics."),
     "params_file": ("", "A parameter file, such as a copy of config/active_sampling.yaml."),
 }
-# These two repeat detectors/discovery.py, which imports numba.
-BUILT_IN, DOWNLOADS = ("channels", "hog", "hos", "onnx"), ("yolox-nano",)
+BUILT_IN = ("channels", "hog", "hos", "onnx")  # as in detectors/discovery.py, which imports numba
 ROBOT_DESCRIPTIONS = (".sdf", ".urdf", ".xacro", ".xml")
 
 
@@ -54,6 +53,10 @@ def read_arguments(visible: Mapping[str, str], passed: Collection[str]) -> Reque
     Those that were not `passed` by the include are a parent's, and may mean something else there.
     """
     request = Request({name: visible.get(name) or default for name, (default, _) in WIRING.items()})
+    # A parent such as TurtleBot 4's pushes its own `namespace`, which must not then apply twice.
+    pushed, namespace = visible.get("ros_namespace", ""), request.wiring["namespace"]
+    if "namespace" not in passed and f"/{namespace.rstrip('/')}/" in f"{pushed}/":
+        request.wiring["namespace"] = ""
     for name, declaration in DECLARED.items():
         if not (text := visible.get(name)):
             continue
@@ -65,9 +68,7 @@ def read_arguments(visible: Mapping[str, str], passed: Collection[str]) -> Reque
             request.remarks.append(f"Passing over the parent's {name}:={text}, as {error}")
     if (model := request.parameters.get("model")) and not _is_ours(model, request, passed):
         del request.parameters["model"]
-        request.remarks.append(
-            f"Passing over model:={model}, which is no detector's model file, nor {DOWNLOADS[0]}"
-        )
+        request.remarks.append(f"Passing over model:={model}, which is no detector's model")
     known = [*DECLARED, *WIRING]
     for name in sorted(set(passed).difference(known)):
         for meant in get_close_matches(PREFIX + name if name in PREFIXED else name, known, 1, 0.8):
@@ -115,7 +116,8 @@ def _is_ours(model: str, request: Request, passed: Collection[str]) -> bool:
         return True  # a plugin may make anything of it
     if path.suffix.lower() in ROBOT_DESCRIPTIONS:
         return False
-    return model in DOWNLOADS or "/" in model or path.suffix[1:2].isalpha() or path.is_file()
+    is_path = "/" in model or path.suffix[1:2].isalpha() or path.is_file()
+    return is_path or "yolo" in model.lower()  # a network's name that is misspelt stays an error
 
 
 def _detectors(request: Request) -> list[str]:

@@ -32,7 +32,8 @@ def test_it_loads_without_numba_and_knows_what_discovery_does():
     )
     subprocess.run([sys.executable, "-c", code], check=True)
     assert set(arguments.BUILT_IN) == set(discovery.BUILT_IN)
-    assert set(arguments.DOWNLOADS) == set(discovery.DOWNLOADS)
+    for name in discovery.DOWNLOADS:
+        assert passed(model=name).parameters == {"model": name}
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_it_loads_without_numba_and_knows_what_discovery_does():
         ("targets", "person, traffic light", "person,traffic light"),
         ("targets", "['person', \"7\"]", "person,7"),
         ("targets", "[]", ""),
-        *(("model", x, x) for x in ("sheep.npz", "best.ONNX", "best.pt", "/no/such", "yolox-nano")),
+        *(("model", x, x) for x in ("sheep.npz", "best.ONNX", "best.pt", "/no/such", "yolov8n")),
     ],
 )
 def test_values(name, text, value):
@@ -69,6 +70,21 @@ def test_a_robots_model_is_passed_over(model):
     for request in (passed(model=model), read_arguments({"model": model, "detector": "ball"}, [])):
         assert "model" not in request.parameters
         assert f"model:={model}" in request.remarks[0]
+
+
+@pytest.mark.parametrize(
+    ("namespace", "pushed", "is_passed", "added"),
+    [
+        ("rover", "/rover", False, ""),
+        ("rover", "/fleet/rover/front", False, ""),
+        ("rover", "/rover2", False, "rover"),
+        ("rover", "/rover", True, "rover"),
+        ("/rover", "/rover/front", False, "/rover"),
+    ],
+)
+def test_a_parents_namespace_applies_once(namespace, pushed, is_passed, added):
+    visible = {"namespace": namespace, "ros_namespace": pushed}
+    assert read_arguments(visible, ["namespace"] * is_passed).wiring["namespace"] == added
 
 
 def test_a_plugin_gets_any_model_that_is_passed(tmp_path):

@@ -21,6 +21,7 @@ from ament_index_python import get_package_share_directory
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction
 from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch_ros.actions import PushRosNamespace
 from rcl_interfaces.srv import GetParameters
 from rclpy.parameter import parameter_value_to_python
 from rig import Rig
@@ -125,17 +126,18 @@ CASES = {
             ("threshold", "0.4"),
         ),
     ),
-    "a network": Case(
+    "a network, in the namespace that its parent pushes": Case(
         "active_sampling.launch.py",
-        [{"model": "yolox-nano", "targets": "person,dog", "active_sampling_autostart": "false"}],
+        [{"model": "best.onnx", "targets": "person,dog", "active_sampling_autostart": "false"}],
         "",
         "",
         {
-            "/active_sampling": (
+            "/rover/active_sampling": (
                 "",
-                {"model": "yolox-nano", "targets": "person,dog", "autostart": False},
+                {"model": "best.onnx", "targets": "person,dog", "autostart": False},
             )
         },
+        (("namespace", "rover"),),
     ),
     "demo": Case(
         "demo.launch.py",
@@ -173,7 +175,8 @@ def generate_test_description(title):
             Path(file["params_file"]).write_text(case.parameter_file)
         return includes(case.launch_file, *(arguments | file for arguments in case.includes))
 
-    actions = [*declared(case.parent), OpaqueFunction(function=start)]
+    pushes = [PushRosNamespace(value) for name, value in case.parent if name == "namespace"]
+    actions = [*declared(case.parent), *pushes, OpaqueFunction(function=start)]
     actions += [*declared(NAV2), OpaqueFunction(function=note_what_is_left)]
     actions.append(launch_testing.actions.ReadyToTest())
     return LaunchDescription(actions), {"case": case, "rigs": rigs, "left": left}
