@@ -24,7 +24,7 @@ from rclpy.utilities import get_rmw_implementation_identifier
 WANTED_BUFFER = 2**26  # bytes; the kernel takes only what is waiting to be read
 LEAST_BUFFER = 2**20  # for a 640x480 colour frame
 OWN_SEGMENT = 2**23  # of shared memory, for the frames that this process sends
-SHARED_MEMORY = Path("/dev/shm")
+SHARED_MEMORY, MAPS = Path("/dev/shm"), Path("/proc/self/maps")
 PROFILE, OLD_PROFILE = "FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE"
 USERS_VARIABLES = (PROFILE, OLD_PROFILE, "FASTDDS_BUILTIN_TRANSPORTS")
 USERS_FILES = ("DEFAULT_FASTDDS_PROFILES.xml", "DEFAULT_FASTRTPS_PROFILES.xml")
@@ -93,12 +93,16 @@ def cure_for_lost_frames() -> str:
     return "the link cannot carry them, so set image_transport to compressed"
 
 
+def is_fast_dds() -> bool:
+    return "fastrtps" in get_rmw_implementation_identifier()
+
+
 @cache
 def _fast_dds() -> Path | None:
-    """Its library, if ROS uses it. It was called fastrtps up to Jazzy."""
-    if "fastrtps" not in get_rmw_implementation_identifier():
+    """Its library, if ROS uses it and Linux says where. It was called fastrtps up to Jazzy."""
+    if not (is_fast_dds() and MAPS.exists()):
         return None
-    found = re.search(rb"/.*/libfast(dds|rtps)[-.].*", Path("/proc/self/maps").read_bytes())
+    found = re.search(rb"/.*/libfast(dds|rtps)[-.].*", MAPS.read_bytes())
     return Path(os.fsdecode(found[0])) if found else None
 
 
@@ -107,12 +111,12 @@ def _load_profile(xml: str) -> bool:
 
     A file that the environment names would do only for what is known before ROS starts.
     """
-    library = ctypes.CDLL(str(_fast_dds()))
     factory_class = "_ZN8eprosima7fastdds3dds24DomainParticipantFactory"
     try:
+        library = ctypes.CDLL(str(_fast_dds()))
         get_factory = library[f"{factory_class}12get_instanceEv"]
         load = library[f"{factory_class}24load_XML_profiles_stringEPKcm"]
-    except AttributeError:  # some later Fast DDS: the node still runs, and reports what is lost
+    except (OSError, AttributeError):  # another Fast DDS: the node runs, and reports what is lost
         return False
     get_factory.restype = ctypes.c_void_p
     load.argtypes = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t)

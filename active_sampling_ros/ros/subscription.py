@@ -14,13 +14,14 @@ from rclpy.qos import QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from active_sampling_ros.errors import InputError
-from active_sampling_ros.ros.dds import move_to_udp
+from active_sampling_ros.ros.dds import is_fast_dds, move_to_udp
 
 try:
-    from rclpy.event_handler import SubscriptionEventCallbacks
+    from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
 except ImportError:  # Humble
-    from rclpy.qos_event import SubscriptionEventCallbacks
+    from rclpy.qos_event import PublisherEventCallbacks, SubscriptionEventCallbacks
 
+NO_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)
 DEPTH = 5  # the callback empties the queue at once; this lets a good frame survive a few bad ones
 MATCH = "best_available"  # ROS's own name for it, though DDS decides only once, and Humble never
 OVERRIDABLE = (QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.DURABILITY)
@@ -128,7 +129,8 @@ class FrameSubscription:
             QoSProfile(depth=DEPTH, reliability=reliability),
             event_callbacks=SubscriptionEventCallbacks(
                 incompatible_qos=self._meet_publisher,
-                liveliness=self._meet_publisher,
+                # It hastens the move to UDP. rmw_zenoh has no such event, and rclpy would raise.
+                liveliness=self._meet_publisher if is_fast_dds() else None,
                 message_lost=partial(self._note_loss, self._newest),
                 use_default_callbacks=False,
             ),

@@ -37,6 +37,14 @@ from active_sampling_ros.ros import dds
 dds._has_large_sender = lambda: True
 signal.signal(signal.SIGUSR1, lambda *_: setattr(dds, "_has_large_sender", lambda: False))
 """
+# One that is gone, as after an upgrade, and then one that lacks the function.
+OTHER_LIBRARIES = """
+from pathlib import Path
+from active_sampling_ros.ros import dds
+for library in ("/no/such/libfastdds.so", "libc.so.6"):
+    dds._fast_dds = lambda: Path(library)
+    assert not dds._load_profile("")
+"""
 not_on_humble = pytest.mark.skipif(
     os.environ.get("ROS_DISTRO") == "humble", reason="there, the profile would reach the network"
 )
@@ -98,6 +106,12 @@ def test_a_users_own_profile_is_kept(start):
     node.connect(node.camera(), plain())
     assert "over UDP" not in node.log
     assert max(segments_of(node).values()) >= 32 * 2**20
+
+
+def test_it_runs_where_fast_dds_cannot_be_called(start):
+    node = start(prelude=OTHER_LIBRARIES)
+    node.ask(node.connect(node.camera(), plain()), plain())
+    assert "over UDP" not in node.log
 
 
 @pytest.mark.skipif(not ROOMY, reason="net.core.rmem_max is too small")
