@@ -19,6 +19,7 @@ from active_sampling_ros.ros.diagnostics import Diagnostics
 from active_sampling_ros.ros.loading import in_background, settle_memory
 from active_sampling_ros.ros.parameters import LOADING, Parameters
 from active_sampling_ros.ros.searcher import Searcher
+from active_sampling_ros.ros.subscription import NO_EVENTS
 
 WATCH_SECONDS = 0.2
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
@@ -71,6 +72,13 @@ class DetectionNode(LifecycleNode):
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._diagnostics.close()
         return self.on_cleanup(state)
+
+    def create_publisher(self, *arguments: Any, **options: Any) -> Any:
+        """Without rclpy's warnings of a mismatch, which the subscriber gives too.
+
+        The executor would go through each publisher's for every message that comes in.
+        """
+        return super().create_publisher(*arguments, **{"event_callbacks": NO_EVENTS, **options})
 
     def destroy_node(self) -> None:
         self._clean_up()
@@ -154,9 +162,10 @@ class DetectionNode(LifecycleNode):
             return set_them(request, response)
 
         def load() -> None:
+            loads = self._choices.loads
             set_them(request, response)
             self._choices.show_detector()
-            if self._searcher is not None:
+            if self._searcher is not None and self._choices.loads > loads:
                 self._searcher.finish_frame()  # which may be the old model's last
                 settle_memory()
 

@@ -47,11 +47,12 @@ class Parameters:
         self._logged_at: dict[str, float] = {}
         defaults = asdict(Settings(sampler=sampler, track=True))
         defaults |= {option.name: option.default for option in OPTIONS}
-        values = _checked([self._declare(name, default) for name, default in defaults.items()])
+        values = {name: self._declare(name, default) for name, default in defaults.items()}
         self.options: dict[str, Any] = {option.name: values.pop(option.name) for option in OPTIONS}
         self.choice = Choice(Settings(**values))
         self._asked_for = self.choice.settings.detector  # which a model may override for a while
         self._warm_samplers: set[str] = set()
+        self.loads = 0  # how many pipelines have been loaded, each of which leaves garbage
         # Humble has no callback for after a change, so this one both checks and applies.
         node.add_on_set_parameters_callback(self._on_set)
 
@@ -70,17 +71,23 @@ class Parameters:
             self._node.set_parameters([Parameter("detector", value=running)])
             self._asked_for = asked_for
 
-    def _declare(self, name: str, default: Any) -> Parameter:
+    def _declare(self, name: str, default: Any) -> Any:
+        """Its checked value at the start."""
         declaration = PARAMETERS[name]
         # ROS cannot tell the type of an empty list.
         default = ",".join(default) if declaration.kind is list else _listed(default)
-        return self._node.declare_parameter(name, default, describe(declaration))
+        value = self._node.declare_parameter(name, default, describe(declaration)).value
+        # A file's `[]` arrives as no value at all. Later, that would undeclare the parameter.
+        return _checked(name, [] if declaration.kind is list and value is None else value)
 
     def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
+        # A new subscription declares its QoS, perhaps while another thread is here for a model.
+        if not (ours := [parameter for parameter in parameters if parameter.name in PARAMETERS]):
+            return SetParametersResult(successful=True)
         try:
-            values = _checked([x for x in parameters if x.name in PARAMETERS])
-            changes = {name: value for name, value in values.items() if name not in self.options}
-            self.choice = self._changed(changes) if changes else self.choice
+            values = {x.name: _checked(x.name, x.value) for x in ours}
+            if changes := {name: x for name, x in values.items() if name not in self.options}:
+                self.choice = self._changed(changes)
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self._asked_for = values.get("detector", self._asked_for)
@@ -109,6 +116,7 @@ class Parameters:
         if new.sampler not in self._warm_samplers:
             load(new)  # a spare, for its kernels: the detector in use is not to be shared
             self._warm_samplers.add(new.sampler)
+            self.loads += 1
         return Choice(new, pipeline)
 
     def _loaded(self, settings: Settings) -> Choice:
@@ -116,6 +124,7 @@ class Parameters:
         self._logger.info(f"Loading {what}; the first time also compiles its kernels")
         pipeline = load(settings)
         self._warm_samplers = {settings.sampler}
+        self.loads += 1
         return Choice(pipeline.settings, pipeline)
 
 
@@ -159,14 +168,8 @@ def _require_in_charge(name: str, model: str) -> None:
         )
 
 
-def _checked(parameters: list[Parameter]) -> dict[str, Any]:
-    values = {}
-    for parameter in parameters:
-        declaration, value = PARAMETERS[parameter.name], _listed(parameter.value)
-        # A file's `[]` arrives as no value at all.
-        empty = declaration.kind is list and value is None
-        values[parameter.name] = declaration.checked([] if empty else value)
-    return values
+def _checked(name: str, value: Any) -> Any:
+    return PARAMETERS[name].checked(_listed(value))
 
 
 def _applies_at(declaration: Declaration) -> str:

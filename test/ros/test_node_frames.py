@@ -177,6 +177,7 @@ def test_a_setting_applies_from_the_next_frame(node, camera, people, change):
         ({"min_height": 300, "max_height": 200}, "must not exceed"),
         ({"budget": 5, "max_rate": -1}, "max_rate must be from 0"),
         ({"targets": ["person", "yeti"]}, "targets has 'yeti', but this model finds person"),
+        ({"targets": None}, "targets must be"),
         ({"detector": "nonesuch"}, "there is no detector 'nonesuch'"),
         ({"model": "/no/such.npz", "budget": 9}, "/no/such.npz"),
         ({"threads": 0}, "threads out of range"),

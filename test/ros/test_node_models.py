@@ -25,11 +25,15 @@ class Teller(event.Listener):
         pass
 event.register("numba:compiler_lock", Teller())
 """
+TELL_OF_COLLECTING = """
+import gc
+gc.unfreeze = lambda unfreeze=gc.unfreeze: print("collecting everything", flush=True) or unfreeze()
+"""
 
 
 @pytest.fixture(scope="module")
 def running(rig):
-    node = rig.start(track=False, prelude=TELL_OF_COMPILING)
+    node = rig.start(track=False, prelude=TELL_OF_COMPILING + TELL_OF_COLLECTING)
     return node, node.connect(node.camera(), plain())
 
 
@@ -75,6 +79,15 @@ def test_a_model_that_lacks_the_targets_is_refused(node, camera, people):
     assert_runs(node, camera, people, "channels")
     assert node.set(model=CARS, targets="car").successful
     assert node.get("detector") == "hos"
+
+
+def test_only_a_change_that_loads_holds_up_the_frames_to_collect_garbage(node):
+    before = node.log.count("collecting everything")
+    assert node.set(sampler="active", detector="channels", model="").successful
+    assert not node.set(detector="nonesuch").successful
+    assert node.log.count("collecting everything") == before
+    assert node.set(detector="hog").successful
+    assert node.log.count("collecting everything") == before + 1
 
 
 def test_a_network_labels_each_box_and_takes_targets(node, camera, tmp_path):
