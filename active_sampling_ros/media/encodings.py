@@ -81,6 +81,7 @@ class Scaler:
     SAMPLES = 10_000  # about as many are looked at
     REACH = 2.0  # how far the window may pass the middle 90% of them, in widths of that
     MARGIN = 0.1  # of a window: the room left at each end, and the clipping that is borne
+    NARROWEST = 64  # window, so that mere noise is not stretched from black to white
     GLIDE = 0.05  # the share of the way to a new window that each frame goes
 
     def __init__(self) -> None:
@@ -122,7 +123,7 @@ class Scaler:
         bits = max(int(0.98 * high).bit_length(), 8)  # 1024 is still a 10-bit sensor's white
         if bits == 8 or high - low >= 0.4 * 2**bits:
             return np.array([0.0, 2**bits - 1])
-        half = max((0.5 + self.MARGIN) * (high - low), 127.5)  # noise is never enlarged
+        half = max((0.5 + self.MARGIN) * (high - low), self.NARROWEST / 2)
         return (low + high) / 2 + np.array([-half, half])
 
 
@@ -132,7 +133,8 @@ def _suits(window: np.ndarray, low: float, high: float, clipped: float, filled: 
     width = white - black
     overhang = max(black - low, high - white)
     shown = min(high, white) - max(low, black)
-    return bool(shown >= 0 and overhang <= clipped * width and max(shown, 255) >= filled * width)
+    is_filled = max(shown, Scaler.NARROWEST) >= filled * width
+    return bool(shown >= 0 and overhang <= clipped * width and is_filled)
 
 
 def check_raw(message: Any) -> Layout | None:

@@ -137,6 +137,11 @@ def test_sixteen_bits_keep_their_contrast(grey, sensed):
     assert scaled.std() > 0.24 * truth.std()
 
 
+def test_a_band_of_a_few_degrees_is_stretched_but_mere_noise_is_not(grey):
+    assert Scaler()(8000 + grey // 4).std() > 0.7 * grey.std()
+    assert np.ptp(Scaler()(8000 + grey % 4)) <= 12
+
+
 def test_a_flickering_maximum_and_a_black_frame_change_nothing(grey):
     scaler = Scaler()
     first = scaler(4 * grey)
