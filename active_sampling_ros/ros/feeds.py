@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, Image
@@ -20,11 +21,27 @@ DEPTH_TYPES = {"16UC1": "u2", "MONO16": "u2", "32FC1": "f4"}  # REP 118
 PINHOLES, FISHEYES = ("plumb_bob", "rational_polynomial", ""), ("equidistant", "fisheye")
 
 
-class InfoSubscription:
-    """Takes the calibration however it is offered: best effort, reliable, or latched."""
+class _Gate(MutuallyExclusiveCallbackGroup):
+    """While it is shut, its subscription's messages stay in DDS and wake nobody."""
 
-    def __init__(self, node: Node, deliver: Callable[[CameraInfo], None]) -> None:
+    is_open = True
+
+    def can_execute(self, entity: Any) -> bool:
+        return self.is_open and super().can_execute(entity)
+
+
+class InfoSubscription:
+    """Takes the calibration however it is offered: best effort, reliable, or latched.
+
+    Cameras repeat it with every frame, and waking for it costs a fifth of a search. So unless each
+    one `is_needed`, only the newest is taken, once for each call of `follow`.
+    """
+
+    def __init__(
+        self, node: Node, deliver: Callable[[CameraInfo], None], is_needed: Callable[[], object]
+    ) -> None:
         self._node, self._deliver, self._name = node, deliver, _info_topic(node)
+        self._is_needed, self._gate = is_needed, _Gate()
         self.topic = node.resolve_topic_name(self._name)
         self._subscribe(self._wanted())
 
@@ -32,6 +49,7 @@ class InfoSubscription:
         return self._node.get_publishers_info_by_topic(self._name)
 
     def follow(self) -> None:
+        self._gate.is_open = True
         if (wanted := self._wanted()) != self._policies:
             self.close()
             self._subscribe(wanted)
@@ -39,6 +57,10 @@ class InfoSubscription:
     def close(self) -> None:
         self._node.destroy_subscription(self._subscription)
         del self._subscription  # its callback refers back here
+
+    def _receive(self, info: CameraInfo) -> None:
+        self._gate.is_open = bool(self._is_needed())
+        self._deliver(info)
 
     def _wanted(self) -> dict[str, Any]:
         offers = [publisher.qos_profile for publisher in self.publishers()]
@@ -54,8 +76,9 @@ class InfoSubscription:
         self._subscription = self._node.create_subscription(
             CameraInfo,
             self._name,
-            self._deliver,
+            self._receive,
             QoSProfile(depth=1, **policies),
+            callback_group=self._gate,
             # The default ones warn of a mismatch that `follow` will mend.
             event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
         )

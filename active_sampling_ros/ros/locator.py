@@ -67,7 +67,7 @@ class Locator:
 
     def start(self) -> None:
         node = self._node
-        self._feeds.append(feeds.InfoSubscription(node, self._take_info))
+        self._feeds.append(feeds.InfoSubscription(node, self._take_info, self._watched))
         self._feeds.append(FrameSubscription(node, Image, feeds.DEPTH_TOPIC, self._take_depth))
 
     def stop(self) -> None:

@@ -240,6 +240,10 @@ class Remote:
         self.process.send_signal(signal_number)
         return self.process.wait(PATIENCE)
 
+    def unplug_cameras(self):
+        while self._cameras:
+            self._rig.node.destroy_publisher(self._cameras.pop())
+
     def close(self):
         try:
             self.stop()
@@ -248,8 +252,7 @@ class Remote:
         node = self._rig.node
         for client in self._clients.values():
             node.destroy_client(client)
-        for camera in self._cameras:
-            node.destroy_publisher(camera)
+        self.unplug_cameras()
         node.destroy_subscription(self.detections)
         node.destroy_subscription(self._statuses)
 

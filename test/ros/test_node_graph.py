@@ -8,17 +8,33 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import ReliabilityPolicy
 from rig import camera_process
 from rosgraph_msgs.msg import Clock
 from samples import boxes_of, image, plain
-from sensor_msgs.msg import CompressedImage
+from sensor_msgs.msg import CameraInfo, CompressedImage
 
 from active_sampling_ros import Pipeline
 
 ROOT = Path(__file__).parents[2]
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
+
+
+@pytest.fixture(scope="module")
+def running(rig):
+    return rig.start()
+
+
+@pytest.fixture
+def node(running):
+    """A node with its defaults, and no camera."""
+    running.wait_for_log("Listening")
+    running.answers.clear()
+    yield running
+    running.unplug_cameras()
+    assert "Traceback" not in running.log
 
 
 def subscribed_as(rig, topic):
@@ -27,9 +43,7 @@ def subscribed_as(rig, topic):
     ]
 
 
-def test_the_subscription_follows_cameras_as_they_come_and_go(rig, start):
-    node = start()
-    node.wait_for_log("Listening")
+def test_the_subscription_follows_cameras_as_they_come_and_go(rig, node):
     for offers in ([BEST_EFFORT], [RELIABLE], [RELIABLE, BEST_EFFORT], [RELIABLE]):
         cameras = [node.camera(reliable=offer == RELIABLE) for offer in offers]
         topic, wanted = cameras[0].topic_name, offers[-1:]
@@ -37,26 +51,11 @@ def test_the_subscription_follows_cameras_as_they_come_and_go(rig, start):
         for camera in cameras:
             node.connect(camera, plain())
             node.ask(camera, plain())
-        for camera in cameras:
-            rig.node.destroy_publisher(camera)
+        node.unplug_cameras()
     assert "incompatible" not in node.log
 
 
-def test_a_camera_that_crashed_does_not_keep_it_best_effort(rig, start):
-    node = start()
-    topic = f"{node.namespace}/image_raw"
-    with camera_process(topic, 32, 32) as crashing:
-        node.wait_for(lambda: len(node.answers) > 15, "the first camera's frames")
-        crashing.kill()
-    rig.spin(0.5)
-    node.camera(reliable=True)
-    node.wait_for(lambda: subscribed_as(rig, topic) == [RELIABLE], "a reliable subscription")
-    assert "(best_effort" in node.log
-    assert rig.node.count_publishers(topic) == 2, "DDS itself had not yet noticed"
-
-
-def test_a_silence_is_explained(rig, start):
-    node = start()
+def test_a_silence_is_explained(rig, node):
     elsewhere = node.camera("front/image")
     node.wait_for_log(f"Waiting for frames on {node.namespace}/image_raw: it has no publisher")
     status = node.status(lambda status: elsewhere.topic_name in status.message)
@@ -70,6 +69,17 @@ def test_a_silence_is_explained(rig, start):
     node.status(lambda status: f"/{rig.node.get_name()} publishes reliable" in status.message)
     node.connect(camera, plain())
     node.status(lambda status: node.ask(camera, plain()) and status.level == DiagnosticStatus.OK)
+
+
+def test_the_calibration_is_checked_even_while_nobody_wants_positions(node):
+    camera, info = node.connect(node.camera(), plain()), node.camera("camera_info", CameraInfo)
+    for width, state in [(32, "ok"), (64, "64x32")]:
+
+        def says_so(status, width=width, state=state):
+            info.publish(CameraInfo(width=width, height=32, k=np.eye(3).ravel()))
+            return node.ask(camera, plain()) and state in status.figures["camera_info"]
+
+        node.status(says_so)
 
 
 def test_qos_overrides_win(rig, start):
@@ -127,8 +137,7 @@ def test_simulated_time_may_stand_still_and_jump_back(rig, start, people):
         node.status(aged_by_that_clock)
 
 
-def test_the_example_prints_what_is_found(start, people):
-    node = start()
+def test_the_example_prints_what_is_found(node, people):
     camera = node.connect(node.camera(), plain())
     script = ROOT / "examples" / "print_detections.py"
     command = [sys.executable, script, "--ros-args", "-r", f"__ns:={node.namespace}"]
@@ -146,3 +155,16 @@ def test_the_example_prints_what_is_found(start, people):
         finally:
             example.terminate()
         assert example.wait(60) == 0
+
+
+def test_a_camera_that_crashed_does_not_keep_it_best_effort(rig, node):
+    """It comes last, since DDS goes on listing that camera."""
+    topic = f"{node.namespace}/image_raw"
+    with camera_process(topic, 32, 32) as crashing:
+        node.wait_for(lambda: len(node.answers) > 15, "the first camera's frames")
+        assert BEST_EFFORT in subscribed_as(rig, topic)
+        crashing.kill()
+    rig.spin(0.5)
+    node.camera(reliable=True)
+    node.wait_for(lambda: subscribed_as(rig, topic) == [RELIABLE], "a reliable subscription")
+    assert rig.node.count_publishers(topic) == 2, "DDS itself had not yet noticed"
