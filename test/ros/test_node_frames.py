@@ -15,7 +15,7 @@ from sensor_msgs.msg import CompressedImage, Image
 
 from active_sampling_ros import Pipeline, Settings
 from active_sampling_ros.drawing import annotate
-from active_sampling_ros.media.encodings import decode_compressed
+from active_sampling_ros.media.encodings import decode_compressed, decode_raw
 from active_sampling_ros.ros.options import OPTIONS, PARAMETERS
 from active_sampling_ros.ros.parameters import live_values
 from active_sampling_ros.ros.searcher import FrameClock
@@ -42,12 +42,13 @@ def camera(running):
     return running[1]
 
 
-def assert_same_people(answer, expected):
-    """Each of the people that `expected` is sure of has a box about where it was."""
-    sure = boxes_of(expected)[np.array(scores_of(expected)) > 0.75]
-    assert len(sure)
-    for box in sure:
-        assert np.abs(boxes_of(answer) - box).max(axis=1).min() < 0.15 * (box[3] - box[1])
+def assert_sees(answer, picture, people):
+    """The answer is exactly that for `picture`, which is `people` but for colour and detail."""
+    greys = [cv2.cvtColor(x, cv2.COLOR_BGR2GRAY) if x.ndim == 3 else x for x in (picture, people)]
+    assert cv2.absdiff(*greys).mean() < 4
+    expected = Pipeline().detect(picture).boxes
+    assert len(expected)
+    np.testing.assert_allclose(boxes_of(answer), expected, atol=1e-3)
 
 
 def test_the_answer_is_the_pipelines_under_the_images_header(node, camera, people):
@@ -87,20 +88,16 @@ def test_each_frame_gets_one_answer_whatever_its_stamp_and_size(node, camera):
 
 
 def test_every_encoding_finds_the_same_people(node, camera, people):
-    expected = node.ask(camera, image(people))
-    node.set(threshold=0.25)
     for encoding in ENCODINGS:
         frame = image(people, encoding, padding=3, big_endian=True, sensor_bits=12)
-        assert_same_people(node.ask(camera, frame), expected)
+        assert_sees(node.ask(camera, frame), decode_raw(frame), people)
 
 
 def test_a_jpeg_that_calls_itself_yuv422_finds_the_same_people(node, camera, people):
     frame = image(people, "yuv422")
     jpeg = cv2.imencode(".jpg", people)[1].tobytes()
     frame.data[: len(jpeg)] = array("B", jpeg)
-    expected = node.ask(camera, image(people))
-    node.set(threshold=0.25)
-    assert_same_people(node.ask(camera, frame), expected)
+    assert_sees(node.ask(camera, frame), decode_raw(frame), people)
 
 
 def test_identities_outlast_a_flickering_maximum_and_a_controller(node, camera, people):
