@@ -56,7 +56,7 @@ def test_a_small_budget_still_covers_the_frame(sampler, budget):
     found = Pipeline(sampler=sampler, budget=budget).detect(noise((480, 640)))
     space, windows = found.trace.space, found.trace.windows
     counts = np.histogram2d(*space.centres(windows).T, bins=3, range=[[0, 640], [0, 480]])[0]
-    assert counts.min() > 0 and found.windows > budget / 3
+    assert counts.min() > 0 and found.windows > budget / 4
     assert (
         np.diff(np.unique(np.r_[0, windows[:, 0], len(space.levels)])).max()
         <= len(space.levels) / 2

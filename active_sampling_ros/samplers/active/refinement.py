@@ -67,7 +67,6 @@ class Refinement:
         self._threshold = min(
             tuning.acquisition_threshold / budget_ratio**exponent, tuning.threshold_ceiling
         )
-        self._threshold /= tuning.video_value if search.carryover else 1
         # Pixel by pixel, a climb takes more steps, and so more rounds.
         self._growth = (
             tuning.threshold_growth if search.space.geometry.stride > 1 else tuning.pixel_growth
@@ -117,7 +116,7 @@ class Refinement:
             threshold=self._threshold,
             cold_cost=self._cold_cost,
             settled_above=self._clear(process),
-            settled_value=tuning.settled_value if search.carryover else tuning.clear_value,
+            settled_value=tuning.settled_value if search.carryover else 1,
             overhead=tuning.overhead,
             cheap=tuning.cheap,
             runner_up=tuning.runner_up,
