@@ -39,8 +39,8 @@ LATTICE_STAGES = (
     Stage(0.90, 0.51, 0.28, 1.0),
     Stage(0.97, 0.38, 0.21, 1.0),
 )
-POLISH = Stage(1.0, 0.25, 0.15, 2.0)
-POLISH_PER_POSITIVE = 2  # so a frame with nothing above tau pays for no window off the lattice
+REFINEMENT = Stage(1.0, 0.25, 0.15, 2.0)
+REFINEMENT_PER_POSITIVE = 2  # so a frame with nothing above tau pays for no window off the lattice
 SIGMOID_SLOPE, SIGMOID_MIDDLE = 1.8, 0.5  # of R, in the background's deviations above tau
 NARROWEST = 0.35  # σ, in steps. Less would seldom draw anything but the window itself.
 TRIES, WIDENING = 16, 1.05  # a draw that is not new is made again, a little wider
@@ -80,7 +80,7 @@ class MspwSampler(PlannedSampler):
         for stage in LATTICE_STAGES:
             yield self._later_stage(stage, pattern, geometry.stride, search.budget)
         positives = int(np.count_nonzero(self._responses[: self._count] > search.tau))
-        yield self._later_stage(POLISH, pattern, 1, POLISH_PER_POSITIVE * positives)
+        yield self._later_stage(REFINEMENT, pattern, 1, REFINEMENT_PER_POSITIVE * positives)
 
     def _first_stage(self, count: int) -> Windows:
         """Windows on a few evenly spaced levels, the smallest first, as a deadline may strike."""

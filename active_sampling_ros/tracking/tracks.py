@@ -113,8 +113,8 @@ def predicted(tracks: Tracks, seconds: float, shift: tuple[float, float]) -> Tra
     for index in range(len(tracks)):
         alive[count] = tracks[index]
         track = alive[count]
-        patience = MAX_AGE * max(track.trust, track.score)
-        if track.unseen > patience or track.unseen + seconds > MAX_AGE:
+        max_age = MAX_AGE * max(track.trust, track.score)
+        if track.unseen > max_age or track.unseen + seconds > MAX_AGE:
             continue
         count += 1
         track.unseen += seconds

@@ -56,22 +56,22 @@ class ImageFinder:
         # Of two splits' 1.jpg, train/labels.csv and instances_train.json mean the one in train.
         place = folded(os.path.relpath(source, self._top))
         hints = {*place.split(os.sep), *re.split(r"[\W_]+", place)}
-        likeness = {}
+        similarity = {}
         for path, own in self._by_stem.get(folded(wanted.stem if has_suffix else wanted.name), []):
             if _agree(own, folders) and (
                 not has_suffix or folded(path.name) == folded(wanted.name)
             ):
-                likeness[path] = (
+                similarity[path] = (
                     min(len(own), len(folders)),
                     len(hints.intersection(own)),
                     own == folders,
                     wanted.name in (path.name, path.stem),
                     path in self.chosen,
                 )
-        if not likeness:
+        if not similarity:
             raise InputError(f"{origin}: there is no image {name!r} in {self.root}")
-        highest = max(likeness.values())
-        best, *rivals = (path for path in likeness if likeness[path] == highest)
+        highest = max(similarity.values())
+        best, *rivals = (path for path in similarity if similarity[path] == highest)
         if rivals:
             raise InputError(f"{origin}: {name!r} could be {best} or {rivals[0]}")
         # day/1.jpg and night/1.jpg are two images, even if only one of them is here.
