@@ -15,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.detectors.hos import HosDetector
-from active_sampling_ros.detectors.hos.features import MAX_PIECES, PATTERNS
+from active_sampling_ros.detectors.hos.features import MAX_PIECES, PATTERNS, REACH
 from active_sampling_ros.detectors.hos.filters import GREY, OPERATIONS, Filter, Filtered
 from active_sampling_ros.detectors.hos.frame import LEAST_ROOM, MOST_SCREENED
 from active_sampling_ros.detectors.hos.hypotheses import (
@@ -25,7 +25,7 @@ from active_sampling_ros.detectors.hos.hypotheses import (
     WeakHypothesis,
     correlation,
 )
-from active_sampling_ros.detectors.hos.objectness import margin
+from active_sampling_ros.detectors.hos.objectness import halo, margin
 from active_sampling_ros.detectors.hos.planes import phases_of, planes_of
 from active_sampling_ros.detectors.hos.predictions import CONTRAST_FLOOR, NO_PEAK
 from active_sampling_ros.detectors.hos.prior import high_ground, prior_map, prior_table
@@ -171,6 +171,14 @@ def test_a_region_changes_no_response_and_confines_the_prior():
     whole, _ = opened(detector, image)
     assert np.array_equal(part.score(space.lattice()), whole.score(space.lattice()))
     assert len(part.prior()) and space.holds(part.prior())
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("radius", [1.0, 1.5, 2.0, 3.4, 6.0])
+def test_the_margin_holds_the_priors_halo(kernel, radius):
+    master = HosDetector(random_model(kernel, radius)).master
+    coarse, fine = prior_table(master, 0, 3, spread=True).rings, master.table().rings
+    assert margin(fine) >= REACH + max(2 * halo(coarse), halo(fine))
 
 
 def test_high_ground_is_the_best_of_every_second_place():

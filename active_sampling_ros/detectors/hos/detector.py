@@ -42,7 +42,7 @@ class HosDetector(StoredDetector):
         screen, screen_threshold = None, 0.0
         if "screen_rounds" in details:
             stop, screen_threshold = _stage(details, "screen", rounds + 1, len(master.hypotheses))
-            screen = prior_table(master, rounds, stop)
+            screen = prior_table(master, rounds, stop, spread=True)
             if self.pattern:
                 self.pattern = _for_new_scenes(self.pattern, master.steered)
         agreement = details.get("scale_agreement", 0)
@@ -51,7 +51,7 @@ class HosDetector(StoredDetector):
             filters=master.filters,
             steered=master.steered,
             master=master.table(),
-            prior=prior_table(master, 0, rounds),
+            prior=prior_table(master, 0, rounds, spread=screen is not None),
             prior_threshold=threshold,
             screen=screen,
             screen_threshold=screen_threshold,

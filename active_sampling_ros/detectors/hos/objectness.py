@@ -53,7 +53,7 @@ def halo(rings: Rings) -> int:
 
 def margin(rings: Rings) -> int:
     """How far beyond a patch the planes must reach. The prior's halo is in steps of two."""
-    return REACH + 2 * (rings.reach // 2 + 2)
+    return REACH + 2 * (max(rings.reach // 2, min(rings.reach, 1)) + 2)
 
 
 @inlined

@@ -20,9 +20,14 @@ from active_sampling_ros.runtime.ranking import top_k
 from active_sampling_ros.runtime.threads import Workers
 
 
-def prior_table(master: MasterHypothesis, start: int, stop: int) -> HypothesisTable:
-    features, steps, _ = master.table(start, stop)
+def prior_table(
+    master: MasterHypothesis, start: int, stop: int, spread: bool = False
+) -> HypothesisTable:
+    """Halving leaves a small kernel one point, and narrow peaks too low, unless it is `spread`."""
+    features, steps, fine = master.table(start, stop)
     rings = Rings.of(master.kernel, master.radius / 2)
+    if spread and fine.reach and not rings.reach:
+        rings = Rings.of("cylindrical", 1.2)  # a location and its four neighbours
     return HypothesisTable(features._replace(halved=1), steps, rings)
 
 
