@@ -12,7 +12,7 @@ from active_sampling_ros.geometry.boxes import EDGE_SLACK, Box, area, box_at, sh
 from active_sampling_ros.geometry.fusion import Trust, fuse
 from active_sampling_ros.geometry.images import Image, with_channels
 from active_sampling_ros.geometry.objects import Objects
-from active_sampling_ros.geometry.views import Extents
+from active_sampling_ros.geometry.views import Extents, visibility
 from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.samplers.base import Carryover, Followed
 from active_sampling_ros.tracking.templates import (
@@ -65,12 +65,15 @@ class Following(NamedTuple):
     crossing: float = 1.0  # more, for the share of it that other objects overlap
     novelty: float = 2.0  # more, when it is new; half that after a second sighting, and so on
 
-    sure: float = 0.4  # a look at an object that scores less is worth less,
+    sure: float = 0.5  # a look at an object that scores less is worth less,
     sure_exponent: float = 1.5  # by this power
     certainty: float = 0.8  # and this much less at a score of 1
     warning: float = 0.15  # seconds before MAX_AGE, from when a look is urgent
     urgency: float = 1.0  # what such a look is worth besides
 
+    # A coarse look scores an object lower than a clear one would. Its score is raised to the power
+    # 1 - lift · (1 - clarity), which gives a threshold about the recall that whole frames have.
+    lift: float = 0.25
     score_trust: float = 2.0  # these four are a `Trust`
     box_trust: float = 0.3
     miss_trust: float = 1.0
@@ -105,6 +108,8 @@ class Follower:
 
     def confirm(self, image: Image, seen: Objects, extents: Extents) -> Objects:
         """This frame's objects, given those `seen` in the network's views of it."""
+        haze = 1 - visibility(seen.boxes, extents, 0.0)
+        seen = seen._replace(scores=seen.scores ** (1 - self._tuning.lift * haze))
         objects, *rest = fuse(
             self._objects, self._states[:, CLARITY].copy(), seen, extents, self._trust
         )
