@@ -120,9 +120,7 @@ def test_stopping_in_mid_frame_publishes_nothing(rig, start, plugins, tmp_path):
     camera.publish(plain(BLOCK, "held"))
     node.wait_for_log("blocked")
     camera.publish(plain(name="waiting"))
-    node.status(
-        lambda status: status.figures["received_frames"] > status.figures["answered_frames"]
-    )
+    node.status(lambda x: int(x.figures["received_frames"]) > int(x.figures["answered_frames"]))
     assert node.change("deactivate")
     node.wait_for(lambda: not camera.get_subscription_count(), "no subscriber")
     assert node.change("activate")
