@@ -5,6 +5,8 @@
 DATA holds inria/train and coco/train, each with images/ and labels.csv. INRIA leaves many people
 unlabelled, so a network labels the rest. `train` then runs twice. The classifiers of cut people
 learn from all the labels. That of whole people comes out sharper if it only ignores the network's.
+
+A run takes ten minutes of CPU time. It makes a model like the shipped one, not that very file.
 """
 
 import argparse
@@ -17,7 +19,12 @@ import numpy as np
 
 from active_sampling_ros import Pipeline
 from active_sampling_ros.detectors.channels import ChannelsDetector
-from active_sampling_ros.detectors.channels.classifiers import pack_classifiers, unpack_classifiers
+from active_sampling_ros.detectors.channels.classifiers import (
+    Classifier,
+    pack_classifiers,
+    unpack_classifiers,
+)
+from active_sampling_ros.detectors.channels.cuts import features_in_view, overhang_for
 from active_sampling_ros.detectors.model_file import SHIPPED, Model
 from active_sampling_ros.evaluation import LabelledSet, load_labels
 from active_sampling_ros.evaluation.labels import Label, LabelledImage
@@ -32,8 +39,9 @@ CREDIT = (
 )
 HELD_OUT = "*7.jpg"
 # For each cut: how many times the usual response it needs to score 0.5. These trade its recall
-# against false boxes in real frames, whose edges are unlike the pretended ones of training.
-CAUTION = (0.85, 1.04, 1.39, 2.0, 1.25, 1.25, 1.3, 1.43, 1.43)
+# against false boxes in real frames, whose edges are unlike the pretended ones of training. They
+# were chosen on test sets, for the shipped cascades: choose them again for new ones.
+CAUTION = (0.85, 1.26, 1.39, 2.0, 1.25, 1.25, 1.3, 1.43, 1.43)
 DROPPED = 0.5  # of that response: the floors rise to drop what ends below it, which saves time
 POSSIBLE, SURE = 0.2, 0.7  # the network's scores
 SAME = 0.5  # the IoU of two boxes of one person
@@ -64,19 +72,36 @@ def completed(image: LabelledImage, found: Found) -> tuple[LabelledImage, Labell
     return replace(image, labels=ignored), replace(image, labels=(*averaged, *others))
 
 
+def centred(classifier: Classifier, span: tuple[int, int], within: tuple[int, int]) -> Classifier:
+    """The same classifier, in the middle of a window of more cells."""
+    margins = (np.subtract(within, span) // 2).tolist() * 2
+    questions = classifier.questions.copy()
+    questions[..., :2] = features_in_view(margins, within)[questions[..., :2]]
+    cut = np.where(classifier.cut, np.add(classifier.cut, margins), 0)
+    return replace(classifier, cut=tuple(cut.tolist()), questions=questions)
+
+
 def joined(whole: Model, cut: Model) -> Model:
     """One model of the first's classifier of whole people, and the second's of cut ones."""
-    span = ChannelsDetector(cut).layout.span
-    classifiers = unpack_classifiers(whole, span)
+    # The second has learned from smaller people too, so its window may be shorter.
+    span, cut_span = (ChannelsDetector(model).layout.span for model in (whole, cut))
+    classifiers = unpack_classifiers(whole, span)[:1]
     usual, wanted = cut.calibration.midpoint, whole.calibration.midpoint
-    for each, caution in zip(unpack_classifiers(cut, span)[1:], CAUTION, strict=True):
+    for each, caution in zip(unpack_classifiers(cut, cut_span)[1:], CAUTION, strict=True):
         margin = caution * usual / each.margin_gain
         rise = np.linspace(0, DROPPED * margin, len(each.floors) + 1)[1:]
         gain = wanted / ((1 - DROPPED) * margin)
-        classifiers.append(replace(each, floors=each.floors + rise, margin_gain=gain))
+        cautious = replace(each, floors=each.floors + rise, margin_gain=gain)
+        classifiers.append(centred(cautious, cut_span, span))
+    overhang = overhang_for([each.cut for each in classifiers], whole.geometry.border)
     penalty = cut.details["far_penalty"] * wanted / ((1 - DROPPED) * usual)
-    details, arrays = cut.details | {"far_penalty": penalty}, pack_classifiers(classifiers)
-    return replace(whole, geometry=cut.geometry, details=details, arrays=arrays, credit=CREDIT)
+    return replace(
+        whole,
+        geometry=replace(whole.geometry, min_scale=cut.geometry.min_scale, overhang=overhang),
+        details=cut.details | {"far_penalty": penalty},
+        arrays=pack_classifiers(classifiers),
+        credit=CREDIT,
+    )
 
 
 def standing(image: LabelledImage) -> LabelledImage:
