@@ -58,7 +58,7 @@ class _CropFrame(Frame):
 
     def _crop(self, scales: tuple[float, float], x: int, y: int) -> Any:
         """A pixel is the mean of 2x2 samples of an octave about twice as fine, against aliasing."""
-        halvings = max(int(math.log2(min(scales))) - 1, 0)
+        halvings = max(round(math.log2(min(scales))) - 1, 0)
         while len(self._octaves) <= halvings:
             self._octaves.append(halved(self._octaves[-1]))
         samples = 2 if max(scales) > 2**halvings else 1

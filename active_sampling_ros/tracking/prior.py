@@ -12,6 +12,7 @@ from active_sampling_ros.tracking.tracks import HEIGHT, MEMORY, Track, Tracks, X
 FAINTEST = 0.01  # an object whose faded score is below this is left for the exploration to find
 WORTH_A_RING = 0.2  # and one above this is looked for all round, if its place is in doubt
 SETTLED = 1.0  # the deviation of its place, in strides, below which it is not
+WIDEST_RING = 3.0  # strides: the ring widens with that deviation, for a fast walker who is new
 
 _RING = np.array([(x, y) for y in (0, -1, 1) for x in (0, -1, 1)][1:], np.float64)
 
@@ -52,7 +53,8 @@ def _expected_boxes(tracks: Tracks, stride: float, width: float, height: float) 
                 _put(boxes, count + 1, track, step / 2, 0.0)
                 count += 2
             else:
+                across = min(max(np.sqrt(track.variance[X]), step), WIDEST_RING * step)
                 for x, y in _RING:
-                    _put(boxes, count, track, x * step, y * step)
+                    _put(boxes, count, track, x * across, y * step)
                     count += 1
     return boxes[:count]

@@ -248,9 +248,9 @@ def test_no_people_are_found_where_there_are_none(people):
 
 def test_tracking_keeps_the_people_and_a_deadline_cuts_short(clip, seen_by_hog):
     pipeline = Pipeline("channels", track=True)
-    results = [pipeline.detect(image) for image in clip]
-    assert_finds(results[4], seen_by_hog)
-    assert len(set(results[-2].ids) & set(results[-1].ids)) >= 3
+    results = [pipeline.detect(image) for image in clip[:5]]
+    assert_finds(results[-1], seen_by_hog)
+    assert len(set.intersection(*(set(found.ids) for found in results))) >= 3
     hurried = Pipeline("channels", sampler="sliding", deadline_ms=0.5).detect(clip[0])
     assert hurried.cut_short and hurried.windows < hurried.budget
 

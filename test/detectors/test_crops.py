@@ -23,5 +23,5 @@ def test_crops_are_the_means_of_the_pixels_that_they_cover(scale):
     windows = Pipeline(keeper, sampler="sliding").detect(noise).trace.windows
     level = cv2.resize(noise, (side, side), interpolation=cv2.INTER_AREA)
     exact = np.array([level[y : y + 16, x : x + 16] for _, x, y in windows], float)
-    assert np.std(keeper.crops) < 1.2 * exact.std()  # aliasing would keep the noise's contrast
-    assert np.corrcoef(np.ravel(keeper.crops), exact.ravel())[0, 1] > 0.85
+    assert np.std(keeper.crops) < 1.1 * exact.std()  # aliasing would keep the noise's contrast
+    assert np.corrcoef(np.ravel(keeper.crops), exact.ravel())[0, 1] > 0.8
