@@ -132,7 +132,7 @@ def test_ctrl_c_keeps_the_best_model_so_far(tmp_path):
 
 def test_ctrl_c_after_the_last_round_loses_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(finishing, "fit_pattern", lambda *_: signal.raise_signal(signal.SIGINT))
-    assert main([*write_set(tmp_path), "--rounds", "2", "--out", str(tmp_path / "rings.npz")]) == 0
+    assert main([*write_set(tmp_path), "--rounds", "8", "--out", str(tmp_path / "rings.npz")]) == 0
     assert "Ctrl-C again abandons it" in capsys.readouterr().err
     assert Model.load(tmp_path / "rings.npz").label == "ring"
 
