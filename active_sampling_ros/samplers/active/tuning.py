@@ -75,6 +75,7 @@ class Tuning:
     overhead: float = 0.15  # the sampler's own cost for each window
     cheap: float = 0.3  # a window that costs less goes along with its seed's best one,
     runner_up: float = 0.4  # if it has at least this share of that one's value
+    video_value: float = 0.5  # of a window's value on a still, since the next frame looks again
     settled_value: float = 0.1  # of its value, if it would only better a video's clear object
 
     # The posterior
