@@ -35,6 +35,8 @@ def every_third(data: Path) -> tuple[LabelledSet, list[np.ndarray]]:
 
 @cache
 def traces(data: Path, sampler: str, parts: int) -> list[Trace]:
+    if sampler == "paper" and parts != PARTS[-1]:  # it never looks at its budget
+        return [only(x, slice(x.space.size // parts)) for x in traces(data, sampler, PARTS[-1])]
     pipeline = Pipeline(hog(), sampler=sampler, budget=1 / parts)
     return [pipeline.detect(image).trace for image in every_third(data)[1]]
 
@@ -66,9 +68,7 @@ def table(inputs: Inputs) -> Rows:
     for sampler in ("sliding", "mspw", "paper", "active"):
         cells = []
         for parts in PARTS:
-            # `paper` never looks at its budget, so a smaller one is the start of a larger one.
-            longest = traces(data, sampler, PARTS[-1] if sampler == "paper" else parts)
-            searches = [only(trace, slice(trace.space.size // parts)) for trace in longest]
+            searches = traces(data, sampler, parts)
             accuracy = accuracies[sampler, parts] = accuracy_of(data, searches)
             threshold = accuracy.thresholds[accuracy.fppi <= 1].min(initial=np.inf)
             hits = np.mean([np.sum(trace.responses >= threshold) for trace in searches])

@@ -48,10 +48,7 @@ class CoarseGrid:
         space, widths = search.space, search.widths
         self._space, self._levels, self._tuning = space, space.levels, tuning
         x_step, y_step = (tuning.grid_spacing * x / space.geometry.stride for x in widths[:2])
-        spacing = (
-            tuning.costly_spacing if search.cold_cost > tuning.costly else tuning.level_spacing
-        )
-        self._ideal, self._level_spacing = (x_step, y_step), spacing * widths[2]
+        self._ideal, self._level_spacing = (x_step, y_step), tuning.level_spacing * widths[2]
         self._tiles, self._urgency, self._depth = np.empty(0, _TILE), np.empty(0), 1
         self._plan(most, budget_ratio)
         self._order: Iterator[int] = cycle(range(len(self._tiles)))

@@ -67,8 +67,7 @@ class Refinement:
         self._threshold = min(
             tuning.acquisition_threshold / budget_ratio**exponent, tuning.threshold_ceiling
         )
-        # Where features are costly the grid has few levels, and refinement must make up for that.
-        if search.carryover and search.cold_cost <= tuning.costly:
+        if search.carryover:
             self._threshold = min(self._threshold / tuning.video_value, tuning.threshold_ceiling)
         # Pixel by pixel, a climb takes more steps, and so more rounds.
         self._growth = (

@@ -13,8 +13,10 @@ from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace
 from active_sampling_ros.samplers.active.exploration import Exploration
 from active_sampling_ros.samplers.active.observations import Observations
 from active_sampling_ros.samplers.active.refinement import Refinement
-from active_sampling_ros.samplers.active.tuning import Tuning
+from active_sampling_ros.samplers.active.tuning import COSTLY, FOR_COSTLY_FEATURES, Tuning
 from active_sampling_ros.samplers.base import Sampler, Search
+
+_USUAL = Tuning()
 
 
 class ActiveSampler(Sampler):
@@ -23,14 +25,18 @@ class ActiveSampler(Sampler):
     refinement: ClassVar[type[Refinement]] = Refinement  # an experiment may rank otherwise
 
     def __init__(self, tuning: Tuning | None = None) -> None:
-        self._tuning = tuning or Tuning()
-        self._exploration = Exploration(self._tuning)  # it lasts from frame to frame
+        """Without a `tuning`, it takes the one that suits the detector's costs."""
+        self._given, self._tuning = tuning, tuning or _USUAL
         self._hurried = False  # whether a deadline has cut a proposal of this frame short
 
     def default_budget(self, space: WindowSpace) -> int:
         return max(int(self._tuning.default_share * space.size), self._tuning.least_budget)
 
     def start(self, search: Search) -> None:
+        if search.carryover is None:  # the exploration lasts as long as the frames follow on
+            suited = FOR_COSTLY_FEATURES if search.cold_cost > COSTLY else _USUAL
+            self._tuning = self._given or suited
+            self._exploration = Exploration(self._tuning)
         tuning, default = self._tuning, self.default_budget(search.space)
         expected = min(search.budget, default) * (tuning.video_share if search.carryover else 1)
         self._seen = Observations(search.space, search.widths, tuning.reach, int(expected))

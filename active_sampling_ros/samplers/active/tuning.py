@@ -33,8 +33,6 @@ class Tuning:
     # The coarse grid
     grid_spacing: float = 0.9  # the side of a square of the checkerboard
     level_spacing: float = 1.1  # between the levels that it lies on
-    costly_spacing: float = 1.8  # the same, where features are most of the cost:
-    costly: float = 150.0  # where a cold window costs this many ready ones
     level_exponent: float = 0.35  # of the budget ratio, by which the levels' spacing grows
     level_ceiling: float = 1.6  # the most that it grows by, lest a size go unseen
     size_exponent: float = 1.5  # a window is likelier to hold an object by this power of its size
@@ -96,3 +94,11 @@ class Tuning:
         require_number("tile_side", self.tile_side, 1, whole=True)
         require_number("threshold_ceiling", self.threshold_ceiling * self.overhead, 0, 0.49)
         require_number("reach", self.reach, 0.1)
+
+
+# Where features are nearly all of the cost, as for `hog`, the grid lies on few levels. Refinement
+# must then make up for that, on video and under a small budget too.
+COSTLY = 150.0  # a cold window's cost, in ready ones, from which this holds
+FOR_COSTLY_FEATURES = Tuning(
+    level_spacing=1.8, level_exponent=0, level_steps=4, threshold_exponent=0, video_value=1
+)
