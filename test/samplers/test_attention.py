@@ -33,8 +33,11 @@ def test_the_mean_under_a_box_is_that_of_the_cells_that_it_touches():
 def test_blank_parts_cost_few_windows_and_hide_nobody(clip, detector, exposure):
     frame = (clip[20] * exposure).astype(np.uint8)
     walled = cv2.copyMakeBorder(frame, 0, 480, 0, 640, cv2.BORDER_CONSTANT, value=(90, 90, 90))
-    alone, found = (Pipeline(detector).detect(image) for image in (frame, walled))
-    assert found.windows < 1.7 * alone.windows and len(found.boxes) >= len(alone.boxes) >= 2
+    pipeline = Pipeline(detector)
+    found = pipeline.detect(walled)
+    pipeline.detector.needs_texture = False
+    plain = pipeline.detect(walled)
+    assert found.windows < 0.35 * plain.windows and len(found.boxes) == len(plain.boxes) >= 2
 
 
 def test_only_what_changes_is_explored_often():
