@@ -27,14 +27,14 @@ class ViewTuning:
     neighbour_value: float = 0.5  # of a look for them, times its score
 
     # Video
-    video_price: float = 0.01
+    video_price: float = 0.011
     pace: float = 40.0  # blocks in a frame that double the price, which spreads the work
     usual_run: float = 24.0  # blocks
     newcomer_sizes: tuple[float, ...] = (0.04, 0.08, 0.18)
     newcomer_values: tuple[float, ...] = (0.1, 0.3, 0.5)  # of a clear look for each, everywhere
     latency: float = 0.2  # seconds in which what such a look has shown fades to 1/e,
-    least_frames: float = 3.0  # but no fewer frames than this
-    neglect_seconds: float = 0.5  # without a look, which double its value; that grows as the square
+    least_frames: float = 5.0  # but no fewer frames than this
+    neglect_seconds: float = 0.6  # without a look, which double its value; that grows as the square
     neglect_rate: float = 25.0  # Hz: a slower camera's frames count as if they came at this rate
     edge_gain: float = 2.0  # on a look's value, at the frame's sides
     habit_gain: float = 15.0  # on that value, in rows where objects of the size have been
