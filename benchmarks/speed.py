@@ -63,8 +63,8 @@ def headline(inputs: Inputs) -> Rows:
 @section("Accuracy against time")
 def plot(inputs: Inputs) -> Rows:
     """The README's plot: mean AP for people, and the geometric mean of the times, over
-    `stadtmitte`, `sunnyday` and `rundle`. Each cell is AP and milliseconds, from the least budget
-    or size up.
+    `stadtmitte`, `sunnyday` and `rundle`. A point is AP/ms, from the least budget or size up. Whole
+    frames are 160, 224, 320, 416 and 640 px long.
     """
     model = inputs.network
     people = {"targets": ["person"], "track": True}
@@ -73,9 +73,7 @@ def plot(inputs: Inputs) -> Rows:
         "channels, full scan": [warmed(sampler="sliding")],
         "hog, searched": [warmed("hog", track=True, budget=x) for x in (1 / 48, 0)],
         "YOLOX-nano, searched": [warmed(network(model), budget=x, **people) for x in (24, 0, 120)],
-        "YOLOX-nano, whole frames of 160 to 640 px": [
-            whole_frame(model, x) for x in (160, 224, 320, 416, 640)
-        ],
+        "YOLOX-nano, whole": [whole_frame(model, x) for x in (160, 224, 320, 416, 640)],
         "OpenCV's HOG scan": [warmed("hog", sampler="sliding")],
     }
     contenders = [detect for curve in curves.values() for detect in curve]
