@@ -32,7 +32,7 @@ PYTHONHOME=$system/usr exec qemu-aarch64-static -cpu cortex-a72 -L "$system" -0 
 END
 chmod +x "$folder/python"
 
-kernels=(test/runtime/test_{ranking,simd}.py test/detectors/test_{channels,hog,hos}.py test/samplers/test_samplers.py)
+kernels=(test/runtime/test_{ranking,simd}.py test/detectors/test_{channels,verifier,hog,hos}.py test/samplers/test_samplers.py)
 export NUMBA_CACHE_DIR=$folder/kernels PYTHONPYCACHEPREFIX=$folder/bytecode
 export PYTHONPATH=$PWD:$folder/site OPENBLAS_NUM_THREADS=1
 exec "$folder/python" -m pytest -p no:cacheprovider "${@:-${kernels[@]}}"

@@ -107,6 +107,7 @@ class Searcher:
             tau=float(detector.tau),
             sure=detector.calibration.midpoint,
             overlap=float(detector.overlap),
+            regresses_boxes=bool(detector.regresses_boxes),
             pattern=detector.pattern,
             cost=frame.cost,
             prior=frame.prior,

@@ -73,6 +73,7 @@ class Detector(ABC):
     pattern: ResponsePattern | None = None
     calibration: Calibration = Calibration()
     needs_texture = False  # true if it responds only to edges, so that blank parts can be skipped
+    regresses_boxes = False  # true if `own_boxes` corrects them, so that a near window will do
 
     def __init__(self, model: str = "") -> None:
         """Load the `model` file, or the detector's own if that is empty."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from active_sampling_ros.detectors.contract import Detector
 from active_sampling_ros.geometry.boxes import Boxes, suppress
-from active_sampling_ros.geometry.windows import Responses, Trace
+from active_sampling_ros.geometry.windows import Responses, Trace, WindowSpace
 
 
 def find_peaks(detector: Detector, trace: Trace) -> tuple[Boxes, Responses]:
@@ -14,11 +15,28 @@ def find_peaks(detector: Detector, trace: Trace) -> tuple[Boxes, Responses]:
 
     A box is the whole object's, and may reach past the frame.
     """
-    positive = np.flatnonzero(trace.responses > detector.tau)
-    positive = positive[np.argsort(-trace.responses[positive], kind="stable")]
-    boxes = trace.space.boxes(trace.windows[positive])
-    seen, space = boxes, trace.space
-    if any(space.geometry.overhang):  # only what is in view can overlap
-        seen = np.minimum(np.maximum(boxes, 0), (space.width, space.height) * 2)
-    peaks = suppress(seen, float(detector.overlap))
-    return boxes[peaks], trace.responses[positive[peaks]]
+    return peaks_of(trace, detector.tau, detector.overlap)
+
+
+def peaks_of(
+    trace: Trace, tau: float, overlap: float, nested: bool = False
+) -> tuple[Boxes, Responses]:
+    rows = ranked_above(trace.responses, tau)
+    boxes = trace.space.boxes(trace.windows[rows])
+    peaks = peaks_among(boxes, trace.space, overlap, nested)
+    return boxes[peaks], trace.responses[rows[peaks]]
+
+
+def ranked_above(responses: NDArray[np.floating], tau: float) -> NDArray[np.intp]:
+    """The rows of the responses above `tau`, best first."""
+    (rows,) = (responses > tau).nonzero()
+    return rows[(-responses[rows]).argsort(kind="stable")]
+
+
+def peaks_among(
+    boxes: Boxes, space: WindowSpace, overlap: float, nested: bool = False
+) -> NDArray[np.intp]:
+    """As `suppress`. Where the frame may cut objects, only what is in view can overlap."""
+    if any(space.geometry.overhang):
+        boxes = np.minimum(np.maximum(boxes, 0), (space.width, space.height) * 2)
+    return suppress(boxes, float(overlap), nested)

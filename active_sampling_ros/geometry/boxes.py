@@ -13,13 +13,14 @@ Boxes = NDArray[np.float64]
 EDGE_SLACK = 0.01  # of its side: a network ends a cut object's box about this near the frame's edge
 
 
-def suppress(boxes: Boxes, overlap: float) -> NDArray[np.intp]:
+def suppress(boxes: Boxes, overlap: float, nested: bool = False) -> NDArray[np.intp]:
     """The rows of `boxes`, given best first, that no better box removes.
 
-    A box that stays removes those that share more than `overlap` of the smaller one's area.
+    A box that stays removes those that share more than `overlap` of the smaller one's area. To
+    keep `nested` boxes, it is the larger one's.
     """
-    by_left = np.argsort(boxes[:, 0])
-    return np.flatnonzero(_survivors(_as_boxes(boxes), by_left, overlap))
+    by_left = boxes[:, 0].argsort()
+    return _survivors(_as_boxes(boxes), by_left, overlap, nested).nonzero()[0]
 
 
 def areas(boxes: Boxes) -> NDArray[np.float64]:
@@ -44,7 +45,8 @@ def cut_edges(boxes: Boxes, width: int, height: int) -> NDArray[np.bool_]:
 
 
 def _as_boxes(boxes: ArrayLike) -> Boxes:
-    return np.require(boxes, np.float64, ["C", "W"]).reshape(-1, 4)
+    """A copy, which is quicker than a test of the layout and the flags that kernels need."""
+    return np.array(boxes, np.float64, order="C").reshape(-1, 4)
 
 
 @inlined
@@ -96,7 +98,9 @@ def _shared_areas(boxes: Boxes, others: Boxes) -> NDArray[np.float64]:
 
 
 @kernel
-def _survivors(boxes: Boxes, by_left: NDArray[np.intp], overlap: float) -> NDArray[np.bool_]:
+def _survivors(
+    boxes: Boxes, by_left: NDArray[np.intp], overlap: float, nested: bool
+) -> NDArray[np.bool_]:
     """Compare each survivor only with the run of `by_left` that can reach it."""
     alive = np.ones(len(boxes), np.bool_)
     place = np.empty(len(boxes), np.intp)
@@ -114,6 +118,7 @@ def _survivors(boxes: Boxes, by_left: NDArray[np.intp], overlap: float) -> NDArr
             other = by_left[rank]
             rank += 1
             if other > best and alive[other]:
-                smaller = min(area(boxes, best), area(boxes, other))
-                alive[other] = shared_area(boxes, best, boxes, other) <= overlap * smaller
+                sizes = area(boxes, best), area(boxes, other)
+                most = overlap * (max(sizes) if nested else min(sizes))
+                alive[other] = shared_area(boxes, best, boxes, other) <= most
     return alive

@@ -196,6 +196,16 @@ def nearest_point(position: float, origin: int, count: int, stride: int) -> int:
 
 
 @inlined
+def nearest_level(levels: Levels, scale: float) -> int:
+    number = 0
+    while number + 1 < len(levels) and (
+        scale * scale > levels[number].y_scale * levels[number + 1].y_scale
+    ):
+        number += 1
+    return number
+
+
+@inlined
 def _axis(size: int, shares: Any, window: int, stride: int, border: int, overhang: Any) -> Any:
     """The first position and the number of the windows between two shares of a level's side."""
     low, high = shares
@@ -274,12 +284,7 @@ def _boxes(levels: Levels, windows: Windows, box: Any) -> NDArray[np.float64]:
 def _nearest(levels: Levels, boxes: NDArray[np.float64], box: Any) -> Windows:
     windows = np.empty((len(boxes), 3), np.int32)
     for index in range(len(boxes)):
-        scale = (boxes[index, 3] - boxes[index, 1]) / (box[3] - box[1])
-        number = 0
-        while number + 1 < len(levels) and (
-            scale * scale > levels[number].y_scale * levels[number + 1].y_scale
-        ):
-            number += 1
+        number = nearest_level(levels, (boxes[index, 3] - boxes[index, 1]) / (box[3] - box[1]))
         level = levels[number]
         x = ((boxes[index, 0] + boxes[index, 2]) / level.x_scale - box[0] - box[2]) / 2
         y = ((boxes[index, 1] + boxes[index, 3]) / level.y_scale - box[1] - box[3]) / 2

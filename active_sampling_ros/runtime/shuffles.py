@@ -24,6 +24,22 @@ def joined(typing: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
+def repeated_pair(typing: Any, pair: Any, times: Any) -> Any:
+    """The two lanes of an int16 vector, a constant number of `times` over."""
+    if pair != Vector(types.int16, 2) or not isinstance(times, types.IntegerLiteral):
+        return None
+    result = Vector(types.int16, 2 * times.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # As one word, the pair is loaded and repeated by a single instruction.
+        word = builder.bitcast(arguments[0], ir.VectorType(INT32, 1))
+        words = shuffle(builder, word, [0] * times.literal_value)
+        return builder.bitcast(words, context.get_value_type(result))
+
+    return result(pair, times), emit
+
+
+@intrinsic
 def dealt(typing: Any, value: Any, hands: Any) -> Any:
     """The lanes dealt out in turn to a constant number of vectors: value[0::hands], and so on."""
     if not isinstance(hands, types.IntegerLiteral):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -48,6 +48,17 @@ class Workers:
                 if not other.cancel():
                     other.exception()  # waits, and raises nothing
         return results
+
+    def map(self, work: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+        """`work(item)` for each item, in order. A thread that is free takes the next."""
+        waiting, results = enumerate(items), {}
+
+        def work_on(*_: int) -> None:
+            for index, item in waiting:
+                results[index] = work(item)
+
+        self.share(work_on)
+        return [results[index] for index in range(len(items))]
 
 
 def limit_library_threads(count: int) -> None:

@@ -6,7 +6,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -64,17 +63,13 @@ class Search:
     elapsed: float = 0.0  # seconds since the last frame
     # For window classifiers:
     sure: float = math.inf  # the response of an object that is as likely as not
+    regresses_boxes: bool = False  # the detector's
     texture: Callable[[], Sums | None] = lambda: None  # where the frame has edges, if objects do
     camera: tuple[Mount, Lens | None] | None = None  # if the objects are people, on the ground
     # For networks:
     followed: Followed | None = None
     objects: Callable[[], Objects] = Objects.none  # found so far in this frame
     affordable: Callable[[], float] = lambda: math.inf  # the cost that the time left allows
-
-    @cached_property
-    def cold_cost(self) -> float:
-        """Of a window with none of its features ready. Ask before any is scored."""
-        return float(self.cost(self.space.lattice(0, 1))[0])
 
     @property
     def is_full_scan(self) -> bool:

@@ -16,6 +16,9 @@ from active_sampling_ros.geometry.images import Image
 
 SMEAR = (3, 13)  # the least and most pixels
 OVEREXPOSURE = (1.4, 3.2)  # times the brightness
+UNDEREXPOSURE = (0.08, 0.3)
+SHADE = (0.3, 0.65)  # the light that is left in a shadow
+SHADOW = 60  # pixels: how far a shadow's corners lie from its middle
 
 _TONES = np.linspace(0, 1, 256)
 
@@ -38,6 +41,8 @@ class Augmentation:
     noisy_share: float = 0.25
     smeared_share: float = 0.0  # by a camera that turns
     overexposed_share: float = 0.0
+    underexposed_share: float = 0.0
+    shaded_share: float = 0.0  # with hard shadows across them
     sharpened_share: float = 0.0
     recoloured_share: float = 0.0  # with the colour channels in another order
 
@@ -61,7 +66,7 @@ class Scene:
     """An image to take views of."""
 
     def __init__(self, image: Image, augmentation: Augmentation = USUAL) -> None:
-        self._augmentation = augmentation
+        self.augmentation, self.size = augmentation, (image.shape[1], image.shape[0])
         self._halvings: list[NDArray] = [image]
 
     def view(
@@ -81,7 +86,7 @@ class Scene:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REFLECT_101,
         )
-        return _relit(warped, self._augmentation, random)
+        return _relit(warped, self.augmentation, random)
 
 
 def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generator) -> NDArray:
@@ -95,11 +100,15 @@ def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generat
             mixing = random.permutation(mixing)
         cast = np.exp(random.normal(0, augmentation.colour_cast, (3, 1)))
         image = cv2.transform(image, cast * mixing)
+    if augmentation.shaded_share and random.random() < augmentation.shaded_share:
+        image = _shaded(image, random)
     gamma, gain = np.exp(random.normal(0, 0.25)), np.exp(random.normal(-0.1, augmentation.exposure))
     haze = random.exponential(0.04)
     if augmentation.overexposed_share and random.random() < augmentation.overexposed_share:
         gain = random.uniform(*OVEREXPOSURE)
     tones = haze + (1 - haze) * gain * _TONES**gamma
+    if augmentation.underexposed_share and random.random() < augmentation.underexposed_share:
+        tones = tones.clip(0, 1) * random.uniform(*UNDEREXPOSURE)
     image = cv2.LUT(image, np.rint(255 * tones.clip(0, 1)).astype(np.uint8))
     if random.random() < augmentation.blurred_share:
         across, down = random.uniform(0.4, (augmentation.blur, 0.75 * augmentation.blur))
@@ -114,3 +123,13 @@ def _relit(image: NDArray, augmentation: Augmentation, random: np.random.Generat
         strength = random.uniform(0.02, 0.08)
         image = cv2.addWeighted(image, 1, noise, strength, -127.5 * strength)
     return image
+
+
+def _shaded(image: NDArray, random: np.random.Generator) -> NDArray:
+    """Under triangular shadows, which cover about half of it."""
+    count = image.shape[0] * image.shape[1] // SHADOW**2 + 1
+    corners = random.uniform(0, image.shape[1::-1], (count, 1, 2))
+    corners = corners + random.normal(0, SHADOW, (count, 3, 2))
+    shadows = cv2.fillPoly(np.zeros(image.shape[:2], np.uint8), list(corners.astype(np.int32)), 1)
+    dark = cv2.convertScaleAbs(image, alpha=random.uniform(*SHADE))
+    return cv2.copyTo(dark, shadows, image.copy())

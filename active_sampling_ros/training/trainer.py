@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from active_sampling_ros.training.options import Options
 from active_sampling_ros.training.progress import Progress
 
 OwnOptions = TypeVar("OwnOptions", bound=Options)
+Item = TypeVar("Item")
+
+CHUNK = 8  # items between two looks at Ctrl-C, for each thread
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,21 @@ class Job(Generic[OwnOptions]):
     workers: Workers
     progress: Progress
     shapes: dict[Path, tuple[int, ...]]  # of every image
+
+    def map(
+        self, work: Callable[[Item, np.random.Generator], Any], items: Sequence[Item], stage: str
+    ) -> list[Any]:
+        """Work on each item, with a generator of its own so that threads change nothing."""
+        seeds = self.random.integers(2**63, size=len(items))
+        tasks, chunk = list(zip(items, seeds, strict=True)), CHUNK * self.workers.count
+        results = []
+        for index in self.progress.steps(range(len(items)), stage):
+            if index % chunk == 0:
+                results += self.workers.map(
+                    lambda task: work(task[0], np.random.default_rng(task[1])),
+                    tasks[index : index + chunk],
+                )
+        return results
 
     def too_large(self, geometry: Geometry, images: Iterable[LabelledImage]) -> Path | None:
         """The first of `images` whose search with this geometry is past the limits, if any is."""

@@ -130,12 +130,12 @@ def test_a_level_is_its_resized_octave_with_a_reflected_border(detector, people,
     frame = opened(detector, grey, scale, overhang=(0, 0, 0, 0))
     octave = cv2.GaussianBlur(halved(grey) if scale > 2 else grey, (3, 3), 0)
     level = cv2.resize(octave.astype(np.float32), frame.space.levels[["width", "height"]][0].item())
+    columns, rows = detector.layout.span
     roots = np.sqrt(np.pad(level, 16, "reflect") + 4)
     for window in frame.space.lattice()[[0, frame.space.size // 2, -1]]:
-        brightness = features_of(frame, window[None]).reshape(32, 16, 16)[..., 7]
-        sums = (
-            roots[window[2] + 16 :, window[1] + 16 :][:128, :64].reshape(32, 4, 16, 4).sum((1, 3))
-        )
+        brightness = features_of(frame, window[None]).reshape(rows, columns, 16)[..., 7]
+        pixels = roots[window[2] + 16 :, window[1] + 16 :][: 4 * rows, : 4 * columns]
+        sums = pixels.reshape(rows, 4, columns, 4).sum((1, 3))
         np.testing.assert_allclose(brightness + 0.5, np.sqrt(250 * sums), atol=1)
 
 

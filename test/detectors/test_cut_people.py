@@ -15,6 +15,7 @@ from active_sampling_ros.geometry.windows import WindowSpace
 from active_sampling_ros.runtime.threads import Workers
 
 ZOOM = 3
+SCALE = 8  # a power of two, at which a mirror image has mirrored pixels on its level
 
 
 @pytest.fixture(scope="module")
@@ -78,9 +79,9 @@ def test_somebody_who_walks_up_keeps_one_identity(detector, portraits):
 
 def test_a_mirror_image_gets_the_mirrored_responses_at_the_sides(detector, portraits):
     image, _ = cropped(*portraits[0], (0.4, 0, 0, 0))
-    image = image[: len(image) // 16 * 16, : image.shape[1] // 16 * 16]
+    image = image[: len(image) // 32 * 32, : image.shape[1] // 32 * 32]
     space = WindowSpace(
-        detector.geometry, *image.shape[1::-1], *[4 * detector.geometry.box_height] * 2
+        detector.geometry, *image.shape[1::-1], *[SCALE * detector.geometry.box_height] * 2
     )
     windows = space.lattice()
     windows = windows[windows[:, 1] < -detector.geometry.border]

@@ -6,14 +6,17 @@ import cv2
 import numpy as np
 import pytest
 from cropping import cropped, is_found_cut
+from layers import plain_outputs
 
 from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.demo.clip import read_clip
 from active_sampling_ros.detectors.channels import ChannelsDetector
+from active_sampling_ros.detectors.channels.network import Layer
 from active_sampling_ros.evaluation import ByOverlap, score
 from active_sampling_ros.evaluation.labels import Label, LabelledImage, LabelledSet
 from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training import Options, augmentation, train
+from active_sampling_ros.training.channels import descent
 from active_sampling_ros.training.channels.boosting import Booster
 from active_sampling_ros.training.classifier import Grain, background, examples
 from active_sampling_ros.training.classifier.shape import choose_geometry
@@ -22,7 +25,7 @@ GRAIN = Grain(stride=4, scale_step=1.1, sides=(32, 62))
 QUICK = {"effort": 0.05, "rounds": 4, "quiet": True}
 
 
-def draw_signs(folder, count, seed, turned=False):
+def draw_signs(folder, count, seed, turned=False, stretch=1):
     """Pictures of strokes and blobs, each with a light board that bears a dark T."""
     random, images = np.random.default_rng(seed), []
     for number in range(count):
@@ -33,6 +36,7 @@ def draw_signs(folder, count, seed, turned=False):
         size, centre = random.uniform(40, 52), random.uniform((35, 35), (125, 85))
         angle = random.uniform(0, 2 * np.pi) if turned else 0
         turn = size * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+        turn = turn * (1, stretch ** random.uniform(-1, 1) if stretch > 1 else 1)
         parts = [(0.5, -0.3, 0.3, 220), (0.35, -0.2, -0.08, 30), (0.07, -0.2, 0.22, 30)]
         for reach, top, bottom, shade in parts:
             corners = [(-reach, top), (reach, top), (reach, bottom), (-reach, bottom)]
@@ -67,6 +71,44 @@ def test_a_trained_model_finds_unseen_objects(tmp_path, detector, rotate):
             )
 
 
+def test_a_verifier_learns_the_objects_and_their_own_shapes(tmp_path):
+    signs, unseen = (draw_signs(tmp_path, 30, seed, stretch=1.4) for seed in (0, 1))
+    options = QUICK | {"effort": 0.1, "cut": False, "verify": True}
+    train(signs, "channels", out := tmp_path / "signs.npz", **options)
+    pipeline = Pipeline(model=out, threshold=0)
+    found = [pipeline.detect(image.read()) for image in unseen]
+    assert score(unseen, found).ap > 0.85
+    boxes = np.array(
+        [(x.boxes[0], y.boxes[0]) for x, y in zip(found, unseen, strict=True) if len(x.boxes)]
+    )
+    aspects = (boxes[..., 2] - boxes[..., 0]) / (boxes[..., 3] - boxes[..., 1])
+    assert np.corrcoef(aspects.T)[0, 1] > 0.6
+
+
+def test_the_verifiers_gradients_equal_finite_differences():
+    random = np.random.default_rng(0)
+    layers = descent.untrained((11, 15), random)
+    targets = random.random((4, 5), np.float32)
+    targets[0, 1:] = np.nan
+    batch = descent.Examples(random.integers(0, 256, (4, 15, 11, 16), np.uint8), targets)
+
+    def loss(layers):
+        values = (batch.cells / 256 - descent.INPUT_MEAN) * descent.INPUT_GAIN
+        outputs = plain_outputs(layers, values)
+        errors = np.abs(outputs - targets)[1:, 1:]
+        huber = np.where(errors < 0.5, errors**2, errors - 0.25).sum()
+        return (
+            np.sum(np.logaddexp(0, outputs[:, 0]) - targets[:, 0] * outputs[:, 0])
+            + descent.BOX_WEIGHT * huber
+        )
+
+    for number, slopes in enumerate(descent.gradients(layers, batch)):
+        step, (weights, biases, stride) = random.normal(0, 1e-7, slopes.shape), layers[number]
+        moved = Layer(weights + step[:-1].reshape(weights.shape), biases + step[-1], stride)
+        change = loss([*layers[:number], moved, *layers[number + 1 :]]) - loss(layers)
+        assert change == pytest.approx(np.sum(slopes * step), rel=0.02)
+
+
 @pytest.mark.parametrize("detector", ["hog", "channels"])
 def test_crops_of_objects_alone_are_said_to_lack_background(tmp_path, detector):
     crops = [LabelledImage(tmp_path / f"{n}.png", (Label("x", (0, 0, 48, 48)),)) for n in range(10)]
@@ -76,12 +118,12 @@ def test_crops_of_objects_alone_are_said_to_lack_background(tmp_path, detector):
         train(LabelledSet(crops), detector, tmp_path / "x.npz", **QUICK)
 
 
-@pytest.mark.parametrize("detector", ["hog", "channels"])
-def test_the_seed_decides_the_model_and_threads_do_not(tmp_path, detector):
+@pytest.mark.parametrize(("detector", "own"), [("hog", {}), ("channels", {"verify": True})])
+def test_the_seed_decides_the_model_and_threads_do_not(tmp_path, detector, own):
     signs, files = draw_signs(tmp_path, 10, 0), []
     for threads, seed in [(1, 0), (3, 0), (1, 1)]:
         out = tmp_path / f"{threads}{seed}.npz"
-        train(signs, detector, out, threads=threads, seed=seed, **QUICK | {"rounds": 2})
+        train(signs, detector, out, threads=threads, seed=seed, **QUICK | own | {"rounds": 2})
         files.append(out.read_bytes())
     assert files[0] == files[1] != files[2]
 

@@ -1,4 +1,4 @@
-"""The `channels` plugin: soft cascades over lazily computed cells."""
+"""The `channels` plugin: soft cascades over lazily computed cells, and perhaps a verifier."""
 
 from __future__ import annotations
 
@@ -21,10 +21,12 @@ from active_sampling_ros.detectors.channels.features import (
     fill_cells,
 )
 from active_sampling_ros.detectors.channels.octaves import make_octaves
+from active_sampling_ros.detectors.channels.verifier import Verifier
 from active_sampling_ros.detectors.model_file import Model, StoredDetector
 from active_sampling_ros.errors import InputError, require_number
 from active_sampling_ros.geometry.images import Image
-from active_sampling_ros.geometry.windows import Responses, WindowSpace
+from active_sampling_ros.geometry.objects import Objects
+from active_sampling_ros.geometry.windows import Responses, Trace, WindowSpace
 from active_sampling_ros.runtime.threads import Workers
 
 CELL_COST = 0.15  # measured, in background windows scored from ready cells
@@ -54,6 +56,9 @@ class ChannelsDetector(StoredDetector):
         self._cascades: dict[int, tuple[Any, ...]] = {}
         self.reaches = reaches_of([each.cut for each in self.classifiers], self.geometry)
 
+        self.verifier = Verifier(model) if "strides" in model.arrays else None
+        self.regresses_boxes = self.verifier is not None
+
     def cascades(self, pitch: int) -> tuple[Any, ...]:
         """The fields of Cascades. numba takes plain tuples much faster than named ones."""
         if pitch not in self._cascades:
@@ -75,7 +80,9 @@ class ChannelsFrame(CellFrame):
     ) -> None:
         super().__init__(detector.layout, detector.idle_stores, space, workers)
         self._cascades = detector.cascades(self.pitch)
-        self._octaves = tuple(make_octaves(image, space.levels, workers))
+        self._verifier, self._calibration = detector.verifier, detector.calibration
+        self._levels = self._verifier.framing.levels(space) if self._verifier else space.levels
+        self._octaves = tuple(make_octaves(image, self._levels, workers))
         self.reaches = detector.reaches  # training changes these, to pretend that there are edges
 
     def fill(self, patches: Patches, part: int, parts: int) -> None:
@@ -85,3 +92,9 @@ class ChannelsFrame(CellFrame):
     def respond(self, places: Places, responses: Responses, part: int, parts: int) -> None:
         run = (self.reaches, self.space.levels, self.run, self.features, places)
         run_cascades(self._cascades, *run, responses, part, parts)
+
+    def own_boxes(self, trace: Trace) -> Objects | None:
+        if not self._verifier:
+            return None
+        boxes, responses = self._verifier(self._octaves, self._levels, trace, self.workers)
+        return Objects(boxes, self._calibration(responses), np.zeros(len(boxes), np.int64))

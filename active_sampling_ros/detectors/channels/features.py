@@ -35,8 +35,10 @@ from active_sampling_ros.geometry.windows import Levels
 from active_sampling_ros.runtime.jit import inlined, kernel
 from active_sampling_ros.runtime.simd import LANES
 
-__all__ = ["CELL", "DEPTH", "TILE_BITS", "WIDEST", "Cells", "fill_cells", "mirrored_features"]
+__all__ = ["CELL", "DEPTH", "WIDEST", "Cells", "fill_cells", "mirrored_features"]
 
+BRIGHTNESS, CHROMA = 7, (14, 15)
+MIRRORED = (0, 5, 4, 3, 2, 1, 6, 7, 8, 13, 12, 11, 10, 9, 14, 15)  # what a mirror makes of each
 TILE_BITS = 2  # a patch's cells come four by four: a thinner one would be mostly margin
 
 Cells = NDArray[np.uint8]
@@ -44,9 +46,8 @@ Cells = NDArray[np.uint8]
 
 def mirrored_features(span: tuple[int, int]) -> NDArray[np.intp]:
     """For each byte of a window of `span` cells, the one that a mirror turns it into."""
-    channels = [0, 5, 4, 3, 2, 1, 6, 7, 8, 13, 12, 11, 10, 9, 14, 15]
     features = np.arange(span[1] * span[0] * DEPTH).reshape(span[1], span[0], DEPTH)
-    return features[:, ::-1, channels].ravel()
+    return features[:, ::-1, MIRRORED].ravel()
 
 
 @kernel

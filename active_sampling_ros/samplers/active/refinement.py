@@ -52,15 +52,20 @@ class _Acquisition(NamedTuple):
 
 
 class Refinement:
-    """One frame's rounds."""
+    """One frame's rounds. `cold_cost` is that of a window with none of its features ready."""
 
     def __init__(
-        self, search: Search, seen: Observations, budget_ratio: float, tuning: Tuning
+        self,
+        search: Search,
+        seen: Observations,
+        budget_ratio: float,
+        tuning: Tuning,
+        cold_cost: float,
     ) -> None:
         self._search, self._seen, self._tuning = search, seen, tuning
         self._seeds, self._examined = np.empty(0, np.int32), 0
         self._process: GaussianProcess | None = None
-        self._cold_cost = search.cold_cost
+        self._cold_cost = cold_cost
         self._occupancy = tuple(_empty_occupancy(search))
         # A larger budget can afford weaker seeds, and a smaller one must take less time.
         exponent = tuning.threshold_exponent if budget_ratio < 1 else 1
@@ -91,7 +96,12 @@ class Refinement:
         pattern = search.pattern or ResponsePattern.guessed(
             search.space.geometry, search.tau, self._seen.responses
         )
-        return GaussianProcess.of(pattern, search.tau, self._tuning)
+        process = GaussianProcess.of(pattern, search.tau, self._tuning)
+        if search.carryover is None:
+            return process
+        steps = min(process.level_steps, self._tuning.video_level_steps)
+        wider = float(self._tuning.video_neighbourhood)
+        return process._replace(neighbourhood=wider, level_steps=steps)
 
     def _clear(self, process: GaussianProcess) -> float:
         """The response of an object that is beyond doubt."""
@@ -109,6 +119,7 @@ class Refinement:
         parts = search.workers.share(
             shortlist,
             *(self._seen.fields, tuple(process), self._seeds, self._threshold * tuning.overhead),
+            search.carryover is None,
             worthwhile=len(self._seeds) > SHARED_SEEDS,
         )
         joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))

@@ -13,10 +13,8 @@ from active_sampling_ros.geometry.windows import Responses, Windows, WindowSpace
 from active_sampling_ros.samplers.active.exploration import Exploration
 from active_sampling_ros.samplers.active.observations import Observations
 from active_sampling_ros.samplers.active.refinement import Refinement
-from active_sampling_ros.samplers.active.tuning import COSTLY, FOR_COSTLY_FEATURES, Tuning
+from active_sampling_ros.samplers.active.tuning import Tuning, suited_to
 from active_sampling_ros.samplers.base import Sampler, Search
-
-_USUAL = Tuning()
 
 
 class ActiveSampler(Sampler):
@@ -26,7 +24,8 @@ class ActiveSampler(Sampler):
 
     def __init__(self, tuning: Tuning | None = None) -> None:
         """Without a `tuning`, it takes the one that suits the detector's costs."""
-        self._given, self._tuning = tuning, tuning or _USUAL
+        self._given, self._tuning = tuning, tuning or Tuning()
+        self._cold_cost = 1.0
         self._hurried = False  # whether a deadline has cut a proposal of this frame short
 
     def default_budget(self, space: WindowSpace) -> int:
@@ -34,14 +33,15 @@ class ActiveSampler(Sampler):
 
     def start(self, search: Search) -> None:
         if search.carryover is None:  # the exploration lasts as long as the frames follow on
-            suited = FOR_COSTLY_FEATURES if search.cold_cost > COSTLY else _USUAL
-            self._tuning = self._given or suited
+            self._cold_cost = float(search.cost(search.space.lattice(0, 1))[0])
+            self._tuning = self._given or suited_to(self._cold_cost, search.regresses_boxes)
             self._exploration = Exploration(self._tuning)
         tuning, default = self._tuning, self.default_budget(search.space)
         expected = min(search.budget, default) * (tuning.video_share if search.carryover else 1)
         self._seen = Observations(search.space, search.widths, tuning.reach, int(expected))
-        self._refinement = self.refinement(search, self._seen, search.budget / default, tuning)
-        self._exploration.start(search, self._seen, search.budget / default, self._hurried)
+        ratio = search.budget / default
+        self._refinement = self.refinement(search, self._seen, ratio, tuning, self._cold_cost)
+        self._exploration.start(search, self._seen, ratio, self._hurried)
         self._hurried = False
 
     def propose(self, limit: int) -> Windows:

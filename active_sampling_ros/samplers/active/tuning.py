@@ -80,7 +80,9 @@ class Tuning:
     reach: float = 2.2  # observations further apart say little about each other
     evidence: int = MAX_EVIDENCE  # the nearest observations, which a prediction rests on
     level_steps: int = 2  # levels with candidates above a seed, and as many below
+    video_level_steps: int = 3  # at most, on video
     neighbourhood: float = 1.0  # delta of equation 2
+    video_neighbourhood: float = 1.3  # wider, so fewer seeds: the next frame climbs on
     goal: float = 0.5  # a peak is worth finding from this far above tau
     steepness: float = 2.2  # of the logistic curve from a z-score to a probability
     prior_strength: float = 2.0  # trust in the pattern's deviation, as a number of observations
@@ -90,7 +92,8 @@ class Tuning:
             for number in value if isinstance(value, tuple) else [value]:
                 require_number(name, number, 0, 1e6)
         require_number("evidence", self.evidence, 1, MAX_EVIDENCE, whole=True)
-        require_number("level_steps", self.level_steps, 1, MAX_LEVEL_STEPS, whole=True)
+        for name in ("level_steps", "video_level_steps"):
+            require_number(name, getattr(self, name), 1, MAX_LEVEL_STEPS, whole=True)
         require_number("tile_side", self.tile_side, 1, whole=True)
         require_number("threshold_ceiling", self.threshold_ceiling * self.overhead, 0, 0.49)
         require_number("reach", self.reach, 0.1)
@@ -100,5 +103,23 @@ class Tuning:
 # must then make up for that, on video and under a small budget too.
 COSTLY = 150.0  # a cold window's cost, in ready ones, from which this holds
 FOR_COSTLY_FEATURES = Tuning(
-    level_spacing=1.8, level_exponent=0, level_steps=4, threshold_exponent=0, video_value=1
+    level_spacing=1.8,
+    level_exponent=0,
+    level_steps=4,
+    threshold_exponent=0,
+    threshold_growth=1.9,
+    video_value=0.7,
+    least_texture=0.5,
+    ground_band=1.6,
 )
+# A detector that corrects its boxes needs a window near each object, and not its very peak.
+FOR_REGRESSED_BOXES = Tuning(
+    acquisition_threshold=0.04, video_value=0.2, level_steps=1, reach=1.7, neighbourhood=1.3
+)
+USUAL = Tuning()
+
+
+def suited_to(cold_cost: float, regresses_boxes: bool) -> Tuning:
+    if regresses_boxes:
+        return FOR_REGRESSED_BOXES
+    return FOR_COSTLY_FEATURES if cold_cost > COSTLY else USUAL

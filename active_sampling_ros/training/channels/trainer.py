@@ -25,13 +25,17 @@ from active_sampling_ros.detectors.channels.cuts import WHOLE, Cut, overhang_for
 from active_sampling_ros.detectors.channels.detector import ChannelsDetector, ChannelsFrame
 from active_sampling_ros.detectors.channels.features import CELL
 from active_sampling_ros.detectors.model_file import Model
+from active_sampling_ros.evaluation import LabelledSet
+from active_sampling_ros.evaluation.labels import Label
 from active_sampling_ros.geometry.windows import Geometry
 from active_sampling_ros.training.augmentation import Augmentation
+from active_sampling_ros.training.channels import verifying
 from active_sampling_ros.training.channels.balance import balanced
 from active_sampling_ros.training.channels.growth import Growth
 from active_sampling_ros.training.classifier import Grain, WindowOptions, WindowTrainer
 from active_sampling_ros.training.classifier.background import Scan
 from active_sampling_ros.training.classifier.shape import lengths, object_boxes
+from active_sampling_ros.training.finishing import finish
 from active_sampling_ros.training.trainer import Job
 
 # The shares of an object that are out of view at its left, top, right and bottom, from the cut that
@@ -66,11 +70,18 @@ NEW_POSITIVES, NEW_NEGATIVES = 7000, 8000  # in each round, and of each kind
 EDGE_ROWS = 10  # a cut is tried on as many windows of each near level as this many rows hold
 NEAR_QUANTILE = 0.6  # objects of this size are as likely to be cut as any
 FAR_PENALTY = 1.3
+# Cascades that only propose to a verifier are shorter, and see objects smaller.
+PROPOSING_ROUNDS, PROPOSING_GRAIN = 7, Grain(CELL, 2 ** (1 / 8), sides=(32, 40))
+PROPOSING_LOOSENESS = 1.6  # at least: any window near an object will do
+USUAL_SHAPE = 1.6  # they learn from objects whose aspect is within this factor of the median
 
 
 @dataclass(frozen=True)
 class ChannelsOptions(WindowOptions):
     cut: bool = option(True, "Also learn objects that the frame's edge cuts.")
+    verify: bool = option(
+        False, "Let a small network judge short cascades' peaks. It wants a thousand objects."
+    )
 
 
 class ChannelsTrainer(WindowTrainer):
@@ -82,6 +93,10 @@ class ChannelsTrainer(WindowTrainer):
     augmentation = Augmentation(tilt=math.radians(4), smeared_share=0.28, overexposed_share=0.15)
 
     def __init__(self, job: Job[ChannelsOptions]) -> None:
+        self._options, self._whole_job = job.options, job
+        if job.options.verify:
+            self.grain, self.augmentation = PROPOSING_GRAIN, verifying.AUGMENTATION
+            job = job if job.options.rotate else _of_usual_shape(job)
         super().__init__(job)  # type: ignore[arg-type]
         self._span = (self.geometry.window[0] // CELL, self.geometry.window[1] // CELL)
         self._cuts = [WHOLE, *(cuts_for(self.geometry) if job.options.cut else [])]
@@ -89,6 +104,14 @@ class ChannelsTrainer(WindowTrainer):
         self._near_scale = float(near_length / self.object_length)
 
     def models(self) -> Iterator[Model]:
+        model = None
+        for model in self._cascades():
+            yield model
+        if model and self._options.verify:
+            model, _ = finish(self.plugin, model, self.job, is_calibrated=False)
+            yield verifying.with_verifier(model, self._whole_job, self.doubt)
+
+    def _cascades(self) -> Iterator[Model]:
         model = None
         for model in super().models():
             yield self._with_edges(model)
@@ -103,7 +126,8 @@ class ChannelsTrainer(WindowTrainer):
         model = self._model([growth.classifier for growth in growths])
         kept: list[tuple[NDArray, NDArray]] = []
         for number, (whole_stages, cut_stages, search, looseness) in enumerate(self._rounds()):
-            fresh = self.positives(model, int(NEW_POSITIVES / looseness), looseness)
+            offset = max(looseness, PROPOSING_LOOSENESS if self._options.verify else 1)
+            fresh = self.positives(model, int(NEW_POSITIVES / looseness), offset)
             # Cut objects are near, so they learn from the sharper half.
             near = fresh.features[np.argsort(fresh.zooms, kind="stable")[len(fresh.zooms) // 2 :]]
             kept = [*kept[-3:], (cv2.transpose(fresh.features), cv2.transpose(near))]
@@ -137,7 +161,7 @@ class ChannelsTrainer(WindowTrainer):
 
     def _rounds(self) -> list[tuple[int, int, float, float]]:
         """The plan above, cut short or carried on to the number of rounds asked for."""
-        count = self.job.options.rounds or len(ROUNDS)
+        count = self._options.rounds or (PROPOSING_ROUNDS if self._options.verify else len(ROUNDS))
         more = [(stages, stages // 2, 1.0, 1.0) for stages in range(ROUNDS[-1][0] + 32, 513, 32)]
         return [*ROUNDS, *more][:count]
 
@@ -149,6 +173,23 @@ class ChannelsTrainer(WindowTrainer):
         geometry = replace(self.geometry, overhang=overhang_for(self._cuts, self.geometry.border))
         details = {"near_scale": self._near_scale, "far_penalty": FAR_PENALTY}
         return replace(model, geometry=geometry, details=details)
+
+
+def _of_usual_shape(job: Job[ChannelsOptions]) -> Job[ChannelsOptions]:
+    """With other objects ignored, such as people who sit. The verifier still learns from those."""
+    left, top, right, bottom = object_boxes(job).T
+    usual = np.median((right - left) / (bottom - top))
+
+    def marked(label: Label) -> Label:
+        width, height = np.subtract(label.box[2:], label.box[:2])
+        is_usual = width / USUAL_SHAPE < usual * height < width * USUAL_SHAPE
+        return label if is_usual else replace(label, ignore=True)
+
+    training, validation = (
+        LabelledSet([replace(image, labels=tuple(map(marked, image.labels))) for image in images])
+        for images in (job.training, job.validation)
+    )
+    return replace(job, training=training, validation=validation)
 
 
 def cuts_for(geometry: Geometry) -> list[Cut]:

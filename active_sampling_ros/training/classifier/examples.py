@@ -49,7 +49,7 @@ class Examples:
         scale = lengths(box[None])[0] / self.object_length * geometry.scale_step**levels
         # The object is shown from any distance between its own and the furthest searched, but
         # mostly from afar, where blur and noise matter and most of the background is.
-        furthest = min(geometry.min_scale, 1.0)
+        furthest = min(geometry.min_scale, max(0.8 * geometry.min_scale, 1.0), SHARPEST)
         nearest = min(max(scale, furthest), SHARPEST)
         zoom = furthest * (nearest / furthest) ** (random.random() ** 2)
         width, height = (math.ceil((side + 2 * STEP) * zoom) for side in geometry.window)

@@ -48,7 +48,6 @@ TAU_FPPI = 4.0  # above tau in a full scan, so that a sampler's search still pas
 CLEAR_BACKGROUND = -1.0  # a response; tau, where the held-out images have too few false peaks
 JUDGED_WINDOWS = 500  # twice this in each held-out image, and once more for every five objects
 NOISE = 0.01  # a later round has seen more negatives, and wins unless its AP is lower by this
-CHUNK = 8  # images between two looks at Ctrl-C, for each thread
 
 
 @dataclass(frozen=True)
@@ -67,15 +66,15 @@ class WindowTrainer(Trainer[WindowOptions]):
     """A subclass fits a classifier to `positives` and `negatives`, round after round."""
 
     plugin: ClassVar[type[StoredDetector]]
-    grain: ClassVar[Grain]
+    grain: Grain
     options = WindowOptions
-    augmentation: ClassVar[Augmentation] = USUAL
+    augmentation: Augmentation = USUAL
 
     def __init__(self, job: Job[WindowOptions]) -> None:
         super().__init__(job)
         self.geometry, self.object_length = choose_geometry(job, self.grain)
         job.check_searchable(self.geometry, [*job.training, *job.validation])
-        self._doubt = math.inf
+        self.doubt = math.inf  # see `_doubt_above`
 
     @abstractmethod
     def candidates(self) -> Iterator[Model]:
@@ -89,7 +88,7 @@ class WindowTrainer(Trainer[WindowOptions]):
         for number, model in enumerate(self.candidates(), 1):
             accuracy = self._judge(model)
             say(f"Round {number}: held-out AP {accuracy.ap:.3f}, miss rate {accuracy.mr:.3f}.")
-            self._doubt = self._doubt_above(accuracy)
+            self.doubt = self._doubt_above(accuracy)
             if accuracy.ap > max(best - NOISE, 0):
                 best = max(best, accuracy.ap)
                 low_enough = accuracy.thresholds[accuracy.fppi >= TAU_FPPI]
@@ -125,7 +124,7 @@ class WindowTrainer(Trainer[WindowOptions]):
             scene = Scene(images.images[index].read(), self.augmentation)
             return [examples.positive(scene, x, looseness, random) for x in boxes_by_image[index]]
 
-        variants = chain(*self._map(show, list(boxes_by_image), "Cutting out objects"))
+        variants = chain(*self.job.map(show, list(boxes_by_image), "Cutting out objects"))
         return Positives(*map(np.array, zip(*variants, strict=True)))
 
     def scans(self, frame: CellFrame, random: np.random.Generator) -> Iterator[Scan]:
@@ -177,10 +176,10 @@ class WindowTrainer(Trainer[WindowOptions]):
         examples = self._examples(model)
 
         def search(image: LabelledImage, random: np.random.Generator) -> list[Item]:
-            background = Background(examples, image, self._doubt, random)
+            background = Background(examples, image, self.doubt, random)
             return [work(background, scan) for scan in self.scans(background.frame, random)]
 
-        return list(zip(*self._map(search, views, stage), strict=True))
+        return list(zip(*self.job.map(search, views, stage), strict=True))
 
     def _doubt_above(self, accuracy: Accuracy) -> float:
         """The response above which a window is too likely an object to be taken for background.
@@ -209,7 +208,7 @@ class WindowTrainer(Trainer[WindowOptions]):
             return Detections(boxes[peaks], responses[best[peaks]])
 
         held_out = self.job.validation
-        return score(held_out, self._map(detect, held_out.images, "Validating"), self.job.rule)
+        return score(held_out, self.job.map(detect, held_out.images, "Validating"), self.job.rule)
 
     def _examples(self, model: Model) -> Examples:
         detector = self.plugin(replace(model, geometry=self.geometry))
@@ -228,20 +227,3 @@ class WindowTrainer(Trainer[WindowOptions]):
     def _cycle(self, choices: int, count: int, most_each: int) -> NDArray[np.int64]:
         """Up to `count` numbers below `choices`, at random but each equally often."""
         return np.resize(self.job.random.permutation(choices), min(count, most_each * choices))
-
-    def _map(
-        self, work: Callable[[Item, np.random.Generator], Any], items: Sequence[Item], stage: str
-    ) -> list[Any]:
-        """Work on each item, with a generator of its own so that threads change nothing."""
-        seeds = self.job.random.integers(2**63, size=len(items))
-        results: list[Any] = [None] * len(items)
-        chunk = CHUNK * self.job.workers.count
-
-        def work_on(waiting: Iterator[int], *_: int) -> None:
-            for index in waiting:
-                results[index] = work(items[index], np.random.default_rng(seeds[index]))
-
-        for index in self.job.progress.steps(range(len(items)), stage):
-            if index % chunk == 0:
-                self.job.workers.share(work_on, iter(range(index, min(index + chunk, len(items)))))
-        return results

@@ -1,0 +1,94 @@
+"""A closer look at the cascades' peaks: a small network scores each one, and corrects its box.
+
+The cascades then need only propose, so they can be short, and search coarser levels. One network
+serves whole and cut objects. What it thinks likely gets a second look, mirrored and centred on the
+corrected box, and the two answers are averaged.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from active_sampling_ros.detectors.channels.close_ups import SHARED_BOXES, Framing, close_ups
+from active_sampling_ros.detectors.channels.network import Network, unpack_layers
+from active_sampling_ros.detectors.model_file import Model
+from active_sampling_ros.detectors.peaks import peaks_among, peaks_of, ranked_above
+from active_sampling_ros.errors import require_number
+from active_sampling_ros.geometry.boxes import Boxes
+from active_sampling_ros.geometry.windows import Levels, Responses, Trace
+from active_sampling_ros.runtime.jit import kernel
+from active_sampling_ros.runtime.threads import Workers
+
+NEAR_COPY = 0.6  # a proposal shares no more of the larger box with a better one
+# Below the calibration's midpoint: a response that is dropped, and one that gets no second look.
+HOPELESS, UNLIKELY = 5.0, 2.5
+MOST_INWARD = 0.4  # the share of its side by which a box's edge may move in
+BATCH = 256  # close-ups in memory at a time
+
+
+class Verifier:
+    """A model's network, and how it is used."""
+
+    def __init__(self, model: Model) -> None:
+        require_number("zoom", zoom := model.details.get("zoom", 0), 0.25, 8)
+        require_number("cascade_weight", weight := model.details.get("cascade_weight", 0), 0, 100)
+        self._model, self._cascade_weight = model, float(weight)
+        self._network = Network(unpack_layers(model))
+        self.framing = Framing(model.geometry, float(zoom), self._network.span)
+
+    def __call__(
+        self, octaves: Any, levels: Levels, trace: Trace, workers: Workers
+    ) -> tuple[Boxes, Responses]:
+        """One box and response for each object, best first. `levels` are the framing's."""
+        model, frame = self._model, (octaves, levels, workers)
+        boxes, from_cascades = proposals(trace, model.tau)
+        boxes, responses = self._look(*frame, boxes, mirror=False)
+        responses += (priors := self._cascade_weight * from_cascades)
+        rows = ranked_above(responses, model.calibration.midpoint - HOPELESS)
+        rows = rows[peaks_among(boxes[rows], trace.space, model.overlap)]
+        likely = rows[responses[rows] > model.calibration.midpoint - UNLIKELY]
+        again, log_odds = self._look(*frame, boxes[likely], mirror=True)
+        boxes[likely] = (boxes[likely] + again) / 2
+        responses[likely] = (responses[likely] + priors[likely] + log_odds) / 2
+        rows = rows[(-responses[rows]).argsort(kind="stable")]
+        return boxes[rows], responses[rows]
+
+    def _look(
+        self, octaves: Any, levels: Levels, workers: Workers, boxes: Boxes, mirror: bool
+    ) -> tuple[Boxes, Responses]:
+        """The corrected boxes, and the network's responses to them."""
+        corrected, responses = np.empty_like(boxes), np.empty(len(boxes), np.float32)
+        # No boxes still make a batch, so that a warm-up which finds none loads the kernels.
+        for start in range(0, len(boxes) or 1, BATCH):
+            some = boxes[start : start + BATCH]
+            cells, expected, units = close_ups(self.framing, octaves, levels, some, workers, mirror)
+            outputs = self._network(cells, workers, worthwhile=len(some) >= SHARED_BOXES)
+            _read(outputs, expected, units, mirror, corrected[start:], responses[start:])
+        return corrected, responses
+
+
+def proposals(trace: Trace, tau: float) -> tuple[Boxes, Responses]:
+    """The peaks. One that lies inside a better one stays: the network knows which is right."""
+    return peaks_of(trace, tau, NEAR_COPY, nested=True)
+
+
+@kernel
+def _read(
+    outputs: NDArray[np.float32],
+    expected: Boxes,
+    units: NDArray[np.float64],
+    mirror: bool,
+    boxes: Boxes,
+    responses: Responses,
+) -> None:
+    for row in range(len(outputs)):
+        responses[row] = outputs[row, 0]
+        for edge in range(4):
+            axis, inward = edge % 2, 1 if edge < 2 else -1
+            offset = -outputs[row, 3 - edge] if mirror and not axis else outputs[row, 1 + edge]
+            most = MOST_INWARD * (expected[row, axis + 2] - expected[row, axis])
+            moved = inward * min(inward * offset * units[row, 0], most)
+            boxes[row, edge] = expected[row, edge] + moved
