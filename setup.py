@@ -16,7 +16,7 @@ EXTRAS = {
     "bags": ["apsw", "mcap", "PyYAML", "rosbags", "zstandard"],
     "evaluate": [*LABELS_AND_PROGRESS, "matplotlib"],
     "networks": ["onnx", "onnxruntime"],
-    "train": [*LABELS_AND_PROGRESS, "scipy"],
+    "train": [*LABELS_AND_PROGRESS, "scipy", "threadpoolctl"],
 }
 
 # Beside an OpenCV that pip did not install, prints NumPy's version and whether there is a numba.

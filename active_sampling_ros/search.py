@@ -105,7 +105,7 @@ class Searcher:
             workers=self.workers,
             affordable=self.deadline.affordable,
             tau=float(detector.tau),
-            sure=detector.calibration.midpoint,
+            sure=detector.sure_response(),
             overlap=float(detector.overlap),
             regresses_boxes=bool(detector.regresses_boxes),
             pattern=detector.pattern,
@@ -157,7 +157,20 @@ class Searcher:
             objects = Objects(
                 boxes, self._detector.calibration(responses), np.zeros(len(boxes), np.int64)
             )
+        elif self._detector.regresses_boxes:
+            objects = self._of_searched_height(objects)
         return objects.take(self._is_target[objects.classes]) if self._settings.targets else objects
+
+    def _of_searched_height(self, objects: Objects) -> Objects:
+        """A corrected box may have left the heights that the user set, by more than a level."""
+        least, most = self._settings.min_height, self._settings.max_height
+        if not least and not most:
+            return objects
+        heights, step = (
+            objects.boxes[:, 3] - objects.boxes[:, 1],
+            self._detector.geometry.scale_step,
+        )
+        return objects.take((heights * step >= least) & (heights <= (most or np.inf) * step))
 
 
 def _trace(space: WindowSpace, rounds: Rounds) -> Trace:

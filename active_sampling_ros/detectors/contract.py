@@ -80,6 +80,10 @@ class Detector(ABC):
         if model:
             raise InputError(f"{type(self).__name__} takes no model file, but was given {model}")
 
+    def sure_response(self) -> float:
+        """That of a window which is as likely as not to show an object."""
+        return self.calibration.midpoint
+
     def known_labels(self) -> tuple[str, ...]:
         """The names of the classes that it finds."""
         return (self.label,)

@@ -119,11 +119,12 @@ def test_batches_and_threads_change_nothing(detector, clip, monkeypatch):
     np.testing.assert_array_equal(found.scores, expected.scores)
 
 
-def test_a_wild_network_turns_no_box_inside_out(detector, clip):
+def test_a_wild_network_turns_no_box_inside_out_or_flat(detector, clip):
     *layers, last = unpack_layers(detector.model)
     last = last._replace(biases=last.biases + np.float32([0, 12, 25, -12, -25]))
     wild = replace(detector.model, arrays=detector.model.arrays | pack_layers([*layers, last]))
-    boxes = Pipeline(ChannelsDetector(wild), threshold=0).detect(clip[20]).boxes
+    pipeline = Pipeline(ChannelsDetector(wild), threshold=0, sampler="sliding")
+    boxes = np.vstack([pipeline.detect(clip[20][:height]).boxes for height in (480, 290, 180)])
     assert len(boxes) and (boxes[:, 2:] > boxes[:, :2]).all()
 
 
@@ -147,7 +148,30 @@ def test_an_unsafe_network_is_refused(detector, name, change, message):
         ChannelsDetector(replace(detector.model, arrays=arrays | {name: change(arrays[name])}))
 
 
-@pytest.mark.parametrize("details", [{"zoom": 0}, {"zoom": "2"}, {"cascade_weight": -1}])
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(1, 1, 16, 256), (256, 256, 256, 1), (1, 1, 1, 5)],
+        [(1, 1, 16, 1), (40, 40, 1, 1), (40, 40, 1, 5)],
+    ],
+)
+def test_a_network_of_too_much_memory_or_work_is_refused(shapes):
+    with pytest.raises(InputError, match="a layer has at most"):
+        Network([Layer(np.zeros(shape, np.float32), np.zeros(shape[3]), 1) for shape in shapes])
+
+
+@pytest.mark.parametrize("limits", [{"max_height": 110}, {"min_height": 160}])
+def test_corrected_boxes_keep_to_the_heights_that_are_set(clip, limits):
+    pipeline = Pipeline(**limits)
+    boxes = np.vstack([pipeline.detect(image).boxes for image in clip[::4]])
+    heights = boxes[:, 3] - boxes[:, 1]
+    assert len(heights) and heights.max() < 1.1 * limits.get("max_height", np.inf)
+    assert heights.min() > 0.9 * limits.get("min_height", 0)
+
+
+@pytest.mark.parametrize(
+    "details", [{"zoom": 0}, {"zoom": "2"}, {"cascade_weight": -1}, {"cascade_midpoint": None}]
+)
 def test_bad_details_are_refused(detector, details):
     with pytest.raises(InputError, match=next(iter(details))):
         ChannelsDetector(replace(detector.model, details=detector.model.details | details))

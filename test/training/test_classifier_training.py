@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from cropping import cropped, is_found_cut
 from layers import plain_outputs
+from threadpoolctl import threadpool_limits
 
 from active_sampling_ros import InputError, Pipeline
 from active_sampling_ros.demo.clip import read_clip
@@ -16,10 +17,11 @@ from active_sampling_ros.evaluation import ByOverlap, score
 from active_sampling_ros.evaluation.labels import Label, LabelledImage, LabelledSet
 from active_sampling_ros.runtime.threads import Workers
 from active_sampling_ros.training import Options, augmentation, train
-from active_sampling_ros.training.channels import descent
+from active_sampling_ros.training.channels import descent, trainer
 from active_sampling_ros.training.channels.boosting import Booster
 from active_sampling_ros.training.classifier import Grain, background, examples
 from active_sampling_ros.training.classifier.shape import choose_geometry
+from active_sampling_ros.training.trainer import Job
 
 GRAIN = Grain(stride=4, scale_step=1.1, sides=(32, 62))
 QUICK = {"effort": 0.05, "rounds": 4, "quiet": True}
@@ -85,6 +87,20 @@ def test_a_verifier_learns_the_objects_and_their_own_shapes(tmp_path):
     assert np.corrcoef(aspects.T)[0, 1] > 0.6
 
 
+def test_proposing_cascades_keep_objects_whatever_their_shapes(tmp_path):
+    """Half the boxes are wide and half are tall, and the held-out ones are neither."""
+    signs = draw_signs(tmp_path, 11, 0).images
+    for number, (width, height) in enumerate([(50, 16), (16, 50)] * 5 + [(40, 40)]):
+        corner = signs[number].points[0] - (width / 2, height / 2)
+        label = Label("sign", (*corner, *(corner + np.array([width, height]))))
+        signs[number] = LabelledImage(signs[number].path, (label,))
+    shapes = {image.path: (120, 160) for image in signs}
+    job = Job("sign", LabelledSet(signs[:10]), LabelledSet(signs[10:]), *[None] * 5, shapes)
+    narrowed = trainer._of_usual_shape(job)
+    assert sum(not image.ignore.any() for image in narrowed.training) == 5
+    assert narrowed.validation is job.validation
+
+
 def test_the_verifiers_gradients_equal_finite_differences():
     random = np.random.default_rng(0)
     layers = descent.untrained((11, 15), random)
@@ -118,12 +134,16 @@ def test_crops_of_objects_alone_are_said_to_lack_background(tmp_path, detector):
         train(LabelledSet(crops), detector, tmp_path / "x.npz", **QUICK)
 
 
-@pytest.mark.parametrize(("detector", "own"), [("hog", {}), ("channels", {"verify": True})])
+@pytest.mark.parametrize(
+    ("detector", "own"),
+    [("hog", {}), ("channels", {}), ("channels", {"verify": True, "cut": False})],
+)
 def test_the_seed_decides_the_model_and_threads_do_not(tmp_path, detector, own):
     signs, files = draw_signs(tmp_path, 10, 0), []
     for threads, seed in [(1, 0), (3, 0), (1, 1)]:
         out = tmp_path / f"{threads}{seed}.npz"
-        train(signs, detector, out, threads=threads, seed=seed, **QUICK | own | {"rounds": 2})
+        with threadpool_limits(threads):  # as the tool does
+            train(signs, detector, out, threads=threads, seed=seed, **QUICK | own | {"rounds": 2})
         files.append(out.read_bytes())
     assert files[0] == files[1] != files[2]
 
@@ -186,7 +206,7 @@ def mined(tmp_path, monkeypatch):
 
     def count(labelled=False, ignore=False, doubt=np.inf):
         labels = tuple(Label("person", tuple(box), ignore=ignore) for box in boxes if labelled)
-        image, sure = LabelledImage(tmp_path / "people.png", labels), detector.calibration.midpoint
+        image, sure = LabelledImage(tmp_path / "people.png", labels), detector.sure_response()
         randoms = map(np.random.default_rng, range(3))
         views = (background.Background(cutter, image, doubt, each) for each in randoms)
         scans = ((view, background.Scan(view.frame.space.lattice())) for view in views)

@@ -48,16 +48,21 @@ class ChannelsDetector(StoredDetector):
         self.layout = CellLayout(span, DEPTH, np.uint8, WIDEST, CELL_COST, (TILE_BITS, TILE_BITS))
         self.idle_stores: list[CellStore] = []
 
+        self.verifier = Verifier(model) if "strides" in model.arrays else None
+        self.regresses_boxes = self.verifier is not None
+        # With a verifier, the model's calibration is of its responses, and not the windows'.
+        self._sure = self.verifier.cascade_midpoint if self.verifier else self.calibration.midpoint
+
         prior = {name: model.details.get(name, 0.0) for name in ("near_scale", "far_penalty")}
         for name, value in prior.items():
             require_number(name, value, 0, 65535)
         self.classifiers = with_mirror_images(unpack_classifiers(model, span), span)
-        self._for_cuts = tuple(map(float, (*prior.values(), self.calibration.midpoint)))
+        self._for_cuts = tuple(map(float, (*prior.values(), self._sure)))
         self._cascades: dict[int, tuple[Any, ...]] = {}
         self.reaches = reaches_of([each.cut for each in self.classifiers], self.geometry)
 
-        self.verifier = Verifier(model) if "strides" in model.arrays else None
-        self.regresses_boxes = self.verifier is not None
+    def sure_response(self) -> float:
+        return self._sure
 
     def cascades(self, pitch: int) -> tuple[Any, ...]:
         """The fields of Cascades. numba takes plain tuples much faster than named ones."""

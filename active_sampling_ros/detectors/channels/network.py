@@ -26,6 +26,7 @@ CEILING = 8
 ONE = 256  # an activation of 1, in fixed point
 OUTPUTS = 5  # the log odds of an object, and how far each edge of its box is off, in cells
 MAX_LAYERS, MAX_SPAN, MAX_WIDTH = 16, 256, 256
+MAX_WEIGHTS, MAX_PRODUCTS = 2**22, 2**27  # in a layer; the products are for one object
 
 _BLOCK = 32  # channels that are summed at a time: four registers for each of two positions
 _FIELDS = "rows columns stride in_columns in_depth out_rows out_columns out_depth"
@@ -86,10 +87,15 @@ class Network:
         steps, weights, biases = [], np.empty(0, np.int16), np.empty(0, np.int32)
         self._room = columns * rows * depth
         for layer in layers:
-            own_weights, own_biases, shift = _in_fixed_point(layer, depth)
             (height, width), stride = layer.weights.shape[:2], layer.stride
             source = (height, width, stride, columns, depth)
             rows, columns = (rows - height) // stride + 1, (columns - width) // stride + 1
+            count = height * width * depth * -(-len(layer.biases) // _BLOCK) * _BLOCK
+            if count > MAX_WEIGHTS or count * rows * columns > MAX_PRODUCTS:
+                raise InputError(
+                    f"a layer has at most {MAX_WEIGHTS} weights, and takes {MAX_PRODUCTS} products"
+                )
+            own_weights, own_biases, shift = _in_fixed_point(layer, depth)
             depth = len(own_biases)
             limits = (-(2**15), 2**15 - 1) if layer is layers[-1] else (0, CEILING * ONE)
             steps.append((*source, rows, columns, depth, len(weights), len(biases), shift, *limits))
@@ -120,8 +126,8 @@ def _in_fixed_point(layer: Layer, depth: int) -> tuple[Words, NDArray[np.int32],
     worst_sum = (np.abs(weights).sum(axis=0) * CEILING * ONE + np.abs(biases)).max()
     # The spare bit is for rounding.
     room = min(2**14 / max(np.abs(weights).max(), 1e-3), 2**30 / max(worst_sum, 1.0))
-    if room < 2 or len(weights) > 2**18:
-        raise InputError("a layer's weights are too large or too many for 32-bit sums")
+    if room < 2:
+        raise InputError("a layer's weights are too large for 32-bit sums")
     shift = int(math.log2(room))
     blocks = np.rint(weights * 2**shift).reshape(-1, 2, len(biases) // _BLOCK, _BLOCK)
     rounded = np.rint((biases + 0.5) * 2**shift)

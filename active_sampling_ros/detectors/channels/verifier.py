@@ -23,8 +23,7 @@ from active_sampling_ros.runtime.jit import kernel
 from active_sampling_ros.runtime.threads import Workers
 
 NEAR_COPY = 0.6  # a proposal shares no more of the larger box with a better one
-# Below the calibration's midpoint: a response that is dropped, and one that gets no second look.
-HOPELESS, UNLIKELY = 5.0, 2.5
+HOPELESS, UNLIKELY = -5.0, -2.5  # log odds below which a box is dropped, or gets no second look
 MOST_INWARD = 0.4  # the share of its side by which a box's edge may move in
 BATCH = 256  # close-ups in memory at a time
 
@@ -33,9 +32,16 @@ class Verifier:
     """A model's network, and how it is used."""
 
     def __init__(self, model: Model) -> None:
-        require_number("zoom", zoom := model.details.get("zoom", 0), 0.25, 8)
-        require_number("cascade_weight", weight := model.details.get("cascade_weight", 0), 0, 100)
-        self._model, self._cascade_weight = model, float(weight)
+        require_number("zoom", zoom := model.details.get("zoom"), 0.25, 8)
+        require_number("cascade_weight", weight := model.details.get("cascade_weight"), 0, 100)
+        require_number(
+            "cascade_midpoint", middle := model.details.get("cascade_midpoint"), -1e6, 1e6
+        )
+        self._model, self._cascade_weight, self.cascade_midpoint = (
+            model,
+            float(weight),
+            float(middle),
+        )
         self._network = Network(unpack_layers(model))
         self.framing = Framing(model.geometry, float(zoom), self._network.span)
 
@@ -43,21 +49,24 @@ class Verifier:
         self, octaves: Any, levels: Levels, trace: Trace, workers: Workers
     ) -> tuple[Boxes, Responses]:
         """One box and response for each object, best first. `levels` are the framing's."""
-        model, frame = self._model, (octaves, levels, workers)
+        model, frame = (
+            self._model,
+            (octaves, levels, workers, (trace.space.width, trace.space.height)),
+        )
         boxes, from_cascades = proposals(trace, model.tau)
         boxes, responses = self._look(*frame, boxes, mirror=False)
-        responses += (priors := self._cascade_weight * from_cascades)
-        rows = ranked_above(responses, model.calibration.midpoint - HOPELESS)
+        responses += (priors := self._cascade_weight * (from_cascades - self.cascade_midpoint))
+        rows = ranked_above(responses, HOPELESS)
         rows = rows[peaks_among(boxes[rows], trace.space, model.overlap)]
-        likely = rows[responses[rows] > model.calibration.midpoint - UNLIKELY]
+        likely = rows[responses[rows] > UNLIKELY]
         again, log_odds = self._look(*frame, boxes[likely], mirror=True)
         boxes[likely] = (boxes[likely] + again) / 2
         responses[likely] = (responses[likely] + priors[likely] + log_odds) / 2
-        rows = rows[(-responses[rows]).argsort(kind="stable")]
+        rows = rows[ranked_above(responses[rows], HOPELESS)]
         return boxes[rows], responses[rows]
 
     def _look(
-        self, octaves: Any, levels: Levels, workers: Workers, boxes: Boxes, mirror: bool
+        self, octaves: Any, levels: Levels, workers: Workers, size: Any, boxes: Boxes, mirror: bool
     ) -> tuple[Boxes, Responses]:
         """The corrected boxes, and the network's responses to them."""
         corrected, responses = np.empty_like(boxes), np.empty(len(boxes), np.float32)
@@ -66,7 +75,7 @@ class Verifier:
             some = boxes[start : start + BATCH]
             cells, expected, units = close_ups(self.framing, octaves, levels, some, workers, mirror)
             outputs = self._network(cells, workers, worthwhile=len(some) >= SHARED_BOXES)
-            _read(outputs, expected, units, mirror, corrected[start:], responses[start:])
+            _read(outputs, expected, units, mirror, size, corrected[start:], responses[start:])
         return corrected, responses
 
 
@@ -81,9 +90,11 @@ def _read(
     expected: Boxes,
     units: NDArray[np.float64],
     mirror: bool,
+    size: tuple[int, int],
     boxes: Boxes,
     responses: Responses,
 ) -> None:
+    """Turn the network's outputs into `boxes` and `responses`, in a frame of this `size`."""
     for row in range(len(outputs)):
         responses[row] = outputs[row, 0]
         for edge in range(4):
@@ -92,3 +103,5 @@ def _read(
             most = MOST_INWARD * (expected[row, axis + 2] - expected[row, axis])
             moved = inward * min(inward * offset * units[row, 0], most)
             boxes[row, edge] = expected[row, edge] + moved
+        if min(boxes[row, 2], boxes[row, 3], size[0] - boxes[row, 0], size[1] - boxes[row, 1]) < 1:
+            responses[row] = -np.inf  # nothing of it is in view

@@ -52,9 +52,9 @@ def untrained(span: tuple[float, float], random: np.random.Generator) -> list[La
     """Layers that see as nearly this many columns and rows of cells as their strides allow."""
     shapes, sides, depth = [], np.array(span[::-1]), DEPTH
     for side, stride, width in CONVOLUTIONS:
-        kernel = np.minimum(side, sides).astype(int)
-        shapes.append(((*kernel, depth, width), stride))
-        sides, depth = (sides - kernel) / stride + 1, width
+        reach = np.minimum(side, sides).astype(int)
+        shapes.append(((*reach, depth, width), stride))
+        sides, depth = (sides - reach) / stride + 1, width
     shapes += [((*np.rint(sides).astype(int), depth, DENSE), 1), ((1, 1, DENSE, OUTPUTS), 1)]
     return [
         Layer(

@@ -109,7 +109,10 @@ class ChannelsTrainer(WindowTrainer):
             yield model
         if model and self._options.verify:
             model, _ = finish(self.plugin, model, self.job, is_calibrated=False)
-            yield verifying.with_verifier(model, self._whole_job, self.doubt)
+            yield from verifying.with_verifier(model, self._whole_job, self.doubt)
+
+    def held_out(self, model: Model) -> LabelledSet:
+        return self._whole_job.validation
 
     def _cascades(self) -> Iterator[Model]:
         model = None
@@ -178,18 +181,20 @@ class ChannelsTrainer(WindowTrainer):
 def _of_usual_shape(job: Job[ChannelsOptions]) -> Job[ChannelsOptions]:
     """With other objects ignored, such as people who sit. The verifier still learns from those."""
     left, top, right, bottom = object_boxes(job).T
-    usual = np.median((right - left) / (bottom - top))
+    if not len(left):
+        return job
+    usual = np.sort((right - left) / (bottom - top))[len(left) // 2]
 
     def marked(label: Label) -> Label:
         width, height = np.subtract(label.box[2:], label.box[:2])
         is_usual = width / USUAL_SHAPE < usual * height < width * USUAL_SHAPE
         return label if is_usual else replace(label, ignore=True)
 
-    training, validation = (
-        LabelledSet([replace(image, labels=tuple(map(marked, image.labels))) for image in images])
-        for images in (job.training, job.validation)
-    )
-    return replace(job, training=training, validation=validation)
+    def narrowed(images: LabelledSet) -> LabelledSet:
+        changed = [replace(image, labels=tuple(map(marked, image.labels))) for image in images]
+        return images if all(image.ignore.all() for image in changed) else LabelledSet(changed)
+
+    return replace(job, training=narrowed(job.training), validation=narrowed(job.validation))
 
 
 def cuts_for(geometry: Geometry) -> list[Cut]:

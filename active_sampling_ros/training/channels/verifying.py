@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from active_sampling_ros.detectors.channels.close_ups import Framing
 from active_sampling_ros.detectors.channels.detector import ChannelsDetector
 from active_sampling_ros.detectors.channels.features import CELL
 from active_sampling_ros.detectors.channels.network import Layer, Network, pack_layers
+from active_sampling_ros.detectors.contract import Calibration
 from active_sampling_ros.detectors.model_file import Model
 from active_sampling_ros.evaluation.labels import LabelledImage
 from active_sampling_ros.runtime.threads import Workers
@@ -42,8 +45,8 @@ EASY, EASY_SHARE = -4.0, 0.15  # of the background with lower log odds, only thi
 _ONE_THREAD = Workers()
 
 
-def with_verifier(cascades: Model, job: Job, doubt: float) -> Model:
-    """`cascades` need their pattern and their calibration."""
+def with_verifier(cascades: Model, job: Job, doubt: float) -> Iterator[Model]:
+    """The model after each round. `cascades` need their pattern and their calibration."""
     sides = np.subtract(cascades.geometry.box[2:], cascades.geometry.box[:2])
     zoom = max(OBJECT_SIDE / math.sqrt(sides.prod()), 1.0)
     columns, rows = sides * zoom / CELL + 2 * CONTEXT
@@ -58,9 +61,10 @@ def with_verifier(cascades: Model, job: Job, doubt: float) -> Model:
     for _ in range(ROUNDS):
         fresh = _mine(proposer, Network(descent.layers), views, job)
         pool = [*pool[1 - KEPT_ROUNDS :], fresh]
-        for _ in job.progress.steps(range(steps), "Teaching the verifier"):
-            descent.step(pool, job.workers)
-    return _joined(cascades, descent.layers, zoom)
+        with threadpool_limits(1):  # BLAS rounds differently with each number of threads
+            for _ in job.progress.steps(range(steps), "Teaching the verifier"):
+                descent.step(pool, job.workers)
+        yield _joined(cascades, descent.layers, zoom)
 
 
 def _mine(proposer: Proposer, network: Network, views: int, job: Job) -> Examples:
@@ -87,13 +91,12 @@ def _stacked(parts: list[Examples]) -> Examples:
 
 
 def _joined(cascades: Model, layers: list[Layer], zoom: float) -> Model:
-    """The response keeps the cascades' midpoint, which samplers compare windows with."""
-    layers[-1].biases[0] += cascades.calibration.midpoint * (1 - CASCADE_WEIGHT)
+    details = {"cascade_weight": CASCADE_WEIGHT, "cascade_midpoint": cascades.calibration.midpoint}
     return replace(
         cascades,
         tau=cascades.tau - LOWER_TAU,
         overlap=OVERLAP,
-        calibration=replace(cascades.calibration, slope=1.0),
-        details=cascades.details | {"zoom": zoom, "cascade_weight": CASCADE_WEIGHT},
+        calibration=Calibration(),
+        details=cascades.details | details | {"zoom": zoom},
         arrays=cascades.arrays | pack_layers(layers),
     )
