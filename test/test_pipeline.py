@@ -129,6 +129,13 @@ def test_heights_limit_the_search_and_can_enlarge_the_frame(clip):
     assert len(Pipeline(min_height=45).detect(half).boxes) >= 3 > len(Pipeline().detect(half).boxes)
 
 
+@pytest.mark.parametrize("levels", range(1, 12))
+def test_the_largest_sizes_are_explored_however_many_levels_there_are(levels):
+    noise = np.random.default_rng(0).integers(0, 256, (480, 640), np.uint8)
+    trace = Pipeline(min_height=100, max_height=101 * 2 ** ((levels - 1) / 8)).detect(noise).trace
+    assert len(trace.space.levels) == levels and trace.windows[:, 0].max() >= levels - 4
+
+
 def test_a_region_keeps_the_responses_of_the_whole_frame(clip):
     whole = Pipeline(sampler="sliding").detect(clip[20])
     person = whole.boxes[centres_of(whole)[:, 0].argmin()]

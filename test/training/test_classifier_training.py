@@ -136,7 +136,7 @@ def test_crops_of_objects_alone_are_said_to_lack_background(tmp_path, detector):
 
 @pytest.mark.parametrize(
     ("detector", "own"),
-    [("hog", {}), ("channels", {}), ("channels", {"verify": True, "cut": False})],
+    [("hog", {}), ("channels", {}), ("channels", {"verify": True, "effort": 0.01})],
 )
 def test_the_seed_decides_the_model_and_threads_do_not(tmp_path, detector, own):
     signs, files = draw_signs(tmp_path, 10, 0), []

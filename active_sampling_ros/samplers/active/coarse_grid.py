@@ -238,9 +238,8 @@ def _visit(levels: Levels, tiles: Tiles, index: int, depth: int, small: float) -
     offset = _scattered(turn, depth)
     # An object that fills the frame has few windows to show in, so small levels get a second look.
     for second in range(2 if depth > 1 else 1):
-        number = start + (offset + second * (depth // 2)) % depth
-        if number >= len(levels):
-            continue
+        # The last band may have fewer levels, and those show the nearest objects.
+        number = start + (offset + second * (depth // 2)) % min(depth, len(levels) - start)
         level = levels[number]
         is_small = level.columns * level.rows <= small * 2 * tile.x_step * tile.y_step
         if second and not is_small:

@@ -114,7 +114,13 @@ FOR_COSTLY_FEATURES = Tuning(
 )
 # A detector that corrects its boxes needs a window near each object, and not its very peak.
 FOR_REGRESSED_BOXES = Tuning(
-    acquisition_threshold=0.04, video_value=0.2, level_steps=1, reach=1.7, neighbourhood=1.3
+    acquisition_threshold=0.04,
+    video_value=0.05,
+    level_steps=1,
+    reach=1.7,
+    neighbourhood=1.3,
+    least_texture=0.3,
+    ground_band=1.6,
 )
 USUAL = Tuning()
 
