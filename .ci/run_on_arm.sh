@@ -17,7 +17,7 @@ if [[ ! -e $folder/ready ]]; then
     opencv=$(sed -n 's/^opencv-python==\([0-9.]*\).*/\1/p' standalone/constraints.txt | tail -1)
     python3 -m pip install --quiet --upgrade --target "$folder/site" --only-binary=:all: \
         --python-version 3.11 --platform manylinux2014_aarch64 --platform manylinux_2_28_aarch64 \
-        numba "opencv-python-headless==$opencv" pillow pytest pyyaml scipy tqdm
+        numba "opencv-python-headless==$opencv" pillow pytest pyyaml scipy threadpoolctl tqdm
     touch "$folder/ready"
 fi
 # The detectors are found through the package's entry points.

@@ -152,7 +152,7 @@ class Pipeline:
             positions=located.positions,
             position_sources=located.sources,
             windows=len(outcome.trace.windows),
-            budget=outcome.budget,
+            budget=int(outcome.trace.budget),
             cut_short=outcome.cut_short,
             trace=outcome.trace,
             known_labels=self._searcher.labels,

@@ -32,7 +32,6 @@ _RESTARTING = {"sampler", "min_height", "max_height", "region", "targets"}
 class Outcome(NamedTuple):
     objects: Objects  # the targets among them
     trace: Trace
-    budget: int
     cut_short: bool
     is_followed: bool  # whether the objects have been fused over the frames already
 
@@ -91,7 +90,7 @@ class Searcher:
         self._space = None  # if the search fails, the next frame is searched as a still
         if not space.size:
             self.deadline.searched()
-            return Outcome(Objects.none(), _trace(space, []), 0, False, False)
+            return Outcome(Objects.none(), _trace(space, [], 0), False, False)
         frame = GuardedFrame(detector, image, space, self.workers)
         rounds: Rounds = []
         # A network leaves parts of a video's frames to the follower, unless it scans them all.
@@ -111,7 +110,7 @@ class Searcher:
             pattern=detector.pattern,
             cost=frame.cost,
             prior=frame.prior,
-            objects=lambda: self._targets(frame, _trace(space, rounds)),
+            objects=lambda: self._targets(frame, _trace(space, rounds, budget)),
             texture=lambda: texture(image, space) if detector.needs_texture else None,
             camera=(Mount(*settings.mount), lens) if self.labels == ("person",) else None,
             elapsed=elapsed,
@@ -119,12 +118,12 @@ class Searcher:
             followed=self._follower.advance(image, elapsed, carryover if follows else None),
         )
         cut_short = self._loop(frame, search, rounds)
-        objects = self._targets(frame, trace := _trace(space, rounds))
+        objects = self._targets(frame, trace := _trace(space, rounds, budget))
         if follows and isinstance(space, BlockSpace):
             extents = space.extents(View.of(windows) for windows, _ in rounds)
             objects = self._follower.confirm(image, objects, extents)
         self._space = space
-        return Outcome(objects, trace, budget, cut_short, follows)
+        return Outcome(objects, trace, cut_short, follows)
 
     def _loop(self, frame: GuardedFrame, search: Search, rounds: Rounds) -> bool:
         """Go on until the sampler, the budget or the time runs out. True if it was the time."""
@@ -173,6 +172,6 @@ class Searcher:
         return objects.take((heights * step >= least) & (heights <= (most or np.inf) * step))
 
 
-def _trace(space: WindowSpace, rounds: Rounds) -> Trace:
+def _trace(space: WindowSpace, rounds: Rounds, budget: int) -> Trace:
     windows, responses = zip((no_windows(), np.empty(0, np.float32)), *rounds, strict=True)
-    return Trace(space, np.concatenate(windows), np.concatenate(responses))
+    return Trace(space, np.concatenate(windows), np.concatenate(responses), budget)

@@ -167,6 +167,7 @@ class Trace:
     space: WindowSpace
     windows: Windows  # (N, 3) level, x, y; `space.boxes` puts them in image pixels
     responses: Responses
+    budget: float = math.inf  # how many it was allowed
 
 
 def no_windows() -> Windows:

@@ -109,6 +109,23 @@ def test_it_rejects_what_the_cascades_alone_would_report(detector, clip):
     assert len(verifier.proposals(found.trace, detector.tau)[0]) > 5 and not len(found.boxes)
 
 
+def test_a_small_budget_buys_fewer_looks_at_the_same_people(detector, clip, monkeypatch):
+    trace, looks, call = Pipeline(detector).detect(clip[20]).trace, [], Network.__call__
+
+    def counted(network, cells, *arguments, **keywords):
+        looks[-1] += len(cells)
+        return call(network, cells, *arguments, **keywords)
+
+    monkeypatch.setattr(Network, "__call__", counted)
+    frame, people = detector.open(clip[20], trace.space, Workers()), []
+    for budget in (trace.budget, trace.budget / 4):
+        looks.append(0)
+        objects = frame.own_boxes(replace(trace, budget=budget))
+        people.append(objects.boxes[objects.scores > 0.5])
+    assert looks[1] < 0.7 * looks[0] and len(people[0]) == len(people[1]) == 3
+    assert ious(*people).max(axis=1).min() > 0.7
+
+
 def test_batches_and_threads_change_nothing(detector, clip, monkeypatch):
     crowd = np.tile(clip[20], (2, 2, 1))
     expected = Pipeline(detector, threshold=0).detect(crowd)

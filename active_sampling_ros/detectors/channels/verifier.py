@@ -24,6 +24,7 @@ from active_sampling_ros.runtime.threads import Workers
 
 NEAR_COPY = 0.6  # a proposal shares no more of the larger box with a better one
 HOPELESS, UNLIKELY = -5.0, -2.5  # log odds below which a box is dropped, or gets no second look
+LEAN, LEAN_COPY = 1 / 24, 0.45  # under this share of a full scan: fewer proposals, one look each
 MOST_INWARD = 0.4  # the share of its side by which a box's edge may move in
 BATCH = 256  # close-ups in memory at a time
 
@@ -53,11 +54,14 @@ class Verifier:
             self._model,
             (octaves, levels, workers, (trace.space.width, trace.space.height)),
         )
-        boxes, from_cascades = proposals(trace, model.tau)
+        is_lean = trace.budget < LEAN * trace.space.size
+        boxes, from_cascades = proposals(trace, model.tau, LEAN_COPY if is_lean else NEAR_COPY)
         boxes, responses = self._look(*frame, boxes, mirror=False)
         responses += (priors := self._cascade_weight * (from_cascades - self.cascade_midpoint))
         rows = ranked_above(responses, HOPELESS)
         rows = rows[peaks_among(boxes[rows], trace.space, model.overlap)]
+        if is_lean:
+            return boxes[rows], responses[rows]
         likely = rows[responses[rows] > UNLIKELY]
         again, log_odds = self._look(*frame, boxes[likely], mirror=True)
         boxes[likely] = (boxes[likely] + again) / 2
@@ -79,9 +83,9 @@ class Verifier:
         return corrected, responses
 
 
-def proposals(trace: Trace, tau: float) -> tuple[Boxes, Responses]:
+def proposals(trace: Trace, tau: float, overlap: float = NEAR_COPY) -> tuple[Boxes, Responses]:
     """The peaks. One that lies inside a better one stays: the network knows which is right."""
-    return peaks_of(trace, tau, NEAR_COPY, nested=True)
+    return peaks_of(trace, tau, overlap, nested=True)
 
 
 @kernel

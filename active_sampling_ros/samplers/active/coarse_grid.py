@@ -74,7 +74,8 @@ class CoarseGrid:
             scales = self._levels["y_scale"][self._tiles["band"] * self._depth]
             urgency = urgency * scales**self._tuning.size_exponent
         self._order = cycle((-urgency).argsort(kind="stable").tolist())
-        share = max(self._tuning.video_share, min(self._depth / self._tuning.level_frames, 1))
+        least = self._tuning.video_share * max(self._tuning.lean_ratio / budget_ratio, 1)
+        share = min(max(least, self._depth / self._tuning.level_frames), 1)
         earned = share * self._rounds * self._space.size
         self._credit = max(min(self._credit, 0) + earned, 0)
         self._is_idle = not len(self._waiting)

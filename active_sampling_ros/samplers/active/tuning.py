@@ -28,6 +28,7 @@ class Tuning:
     exploration_exponent: float = 0.3  # of the budget ratio, by which that share falls
     video_share: float = 1 / 3  # of a still's exploration, in a frame that follows on
     level_frames: float = 18.0  # or more, so that every level has a turn in this many frames
+    lean_ratio: float = 0.0  # below this budget ratio, that share grows, as time falls no further
     round_share: float = 1 / 4  # of what is left: the seeds that turn out best need the rest
 
     # The coarse grid
@@ -121,6 +122,10 @@ FOR_REGRESSED_BOXES = Tuning(
     neighbourhood=1.3,
     least_texture=0.3,
     ground_band=1.6,
+    lean_ratio=0.25,
+    seed_floor_exponent=0,
+    threshold_exponent=1.5,
+    threshold_ceiling=1.2,
 )
 USUAL = Tuning()
 
