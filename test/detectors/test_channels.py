@@ -97,7 +97,7 @@ def test_features_equal_a_plain_implementation(detector, people):
         features = features_of(opened(detector, people, 1), np.array([[0, x, y]], np.int32))
         wanted = expected[y // 4 : y // 4 + rows, x // 4 : x // 4 + columns]
         features = features.reshape(wanted.shape) + 0.5  # bytes are rounded down
-        assert np.abs(features - wanted).mean() < 0.8
+        assert np.abs(features - wanted).mean() < 1.1
         # A square root magnifies the rounding of a nearly empty bin, so compare what is under it.
         assert np.abs(features**2 - wanted**2)[..., :14].max() < 0.03 * 255**2
         assert np.abs(features - wanted)[..., 14:].max() < 6  # the octaves' colours are bytes

@@ -50,7 +50,7 @@ class CoarseGrid:
         x_step, y_step = (tuning.grid_spacing * x / space.geometry.stride for x in widths[:2])
         self._ideal, self._level_spacing = (x_step, y_step), tuning.level_spacing * widths[2]
         self._tiles, self._urgency, self._depth = np.empty(0, _TILE), np.empty(0), 1
-        self._plan(most, budget_ratio)
+        self._plan(most, budget_ratio, tuning.still_density)
         self._order: Iterator[int] = cycle(range(len(self._tiles)))
         self._credit = float(self._rounds * space.size)  # in the windows that visits stand for
         self._is_idle = True  # until this frame has a window: however blank, it gets one
@@ -62,8 +62,8 @@ class CoarseGrid:
 
         If the last was `hurried` by a deadline, the tiles of large objects get more turns.
         """
-        if most != self._most:
-            self._plan(most, budget_ratio)
+        if most != self._most or self._time is None:
+            self._plan(most, budget_ratio, density=1.0)
         if self._time is None:  # thorough visits fall due in turn, so that no frame is slow
             turns = np.arange(len(self._tiles)) * GOLDEN % 1
             self._tiles["thorough_at"] = turns * self._tuning.thorough_seconds
@@ -107,11 +107,11 @@ class CoarseGrid:
             return True
         return self._time is None
 
-    def _plan(self, most: int, budget_ratio: float) -> None:
+    def _plan(self, most: int, budget_ratio: float, density: float) -> None:
         """Cut tiles for this many windows. Each keeps the turn of the old tile that lay there."""
         space, tuning, old_depth = self._space, self._tuning, self._depth
         # A thinner checkerboard needs the same features, so only fewer levels save much time.
-        spacing = self._level_spacing * min(
+        spacing = (self._level_spacing / density) * min(
             min(budget_ratio, 1) ** -tuning.level_exponent, tuning.level_ceiling
         )
         self._depth = depth = min(max(round(spacing), 1), len(space.levels))

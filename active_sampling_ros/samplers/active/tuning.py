@@ -34,6 +34,7 @@ class Tuning:
     # The coarse grid
     grid_spacing: float = 0.9  # the side of a square of the checkerboard
     level_spacing: float = 1.1  # between the levels that it lies on
+    still_density: float = 1.0  # a still, which gets no second chance, has this many times as many
     level_exponent: float = 0.35  # of the budget ratio, by which the levels' spacing grows
     level_ceiling: float = 1.6  # the most that it grows by, lest a size go unseen
     size_exponent: float = 1.5  # a window is likelier to hold an object by this power of its size
@@ -97,6 +98,7 @@ class Tuning:
             require_number(name, getattr(self, name), 1, MAX_LEVEL_STEPS, whole=True)
         require_number("tile_side", self.tile_side, 1, whole=True)
         require_number("threshold_ceiling", self.threshold_ceiling * self.overhead, 0, 0.49)
+        require_number("still_density", self.still_density, 0.1)
         require_number("reach", self.reach, 0.1)
 
 
@@ -115,16 +117,15 @@ FOR_COSTLY_FEATURES = Tuning(
 )
 # A detector that corrects its boxes needs a window near each object, and not its very peak.
 FOR_REGRESSED_BOXES = Tuning(
-    acquisition_threshold=0.04,
-    video_value=0.05,
-    level_steps=1,
+    acquisition_threshold=0.1,
+    video_value=0.125,
+    still_density=1.5,
     reach=1.7,
-    neighbourhood=1.3,
     least_texture=0.3,
     ground_band=1.6,
     lean_ratio=0.25,
     seed_floor_exponent=0,
-    threshold_exponent=1.5,
+    threshold_exponent=1.0,
     threshold_ceiling=1.2,
 )
 USUAL = Tuning()

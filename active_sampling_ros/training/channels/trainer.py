@@ -96,6 +96,7 @@ class ChannelsTrainer(WindowTrainer):
         self._options, self._whole_job = job.options, job
         if job.options.verify:
             self.grain, self.augmentation = PROPOSING_GRAIN, verifying.AUGMENTATION
+            self.noise = 1.0  # their own AP says little of their proposals, so the last round wins
             job = job if job.options.rotate else _of_usual_shape(job)
         super().__init__(job)  # type: ignore[arg-type]
         self._span = (self.geometry.window[0] // CELL, self.geometry.window[1] // CELL)

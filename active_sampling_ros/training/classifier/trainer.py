@@ -47,7 +47,6 @@ DOUBT_PRECISION, DOUBT_RECALL = 0.6, 0.92  # see `_doubt_above`
 TAU_FPPI = 4.0  # above tau in a full scan, so that a sampler's search still passes one
 CLEAR_BACKGROUND = -1.0  # a response; tau, where the held-out images have too few false peaks
 JUDGED_WINDOWS = 500  # twice this in each held-out image, and once more for every five objects
-NOISE = 0.01  # a later round has seen more negatives, and wins unless its AP is lower by this
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,7 @@ class WindowTrainer(Trainer[WindowOptions]):
     grain: Grain
     options = WindowOptions
     augmentation: Augmentation = USUAL
+    noise = 0.01  # a later round has seen more negatives, and wins unless its AP is lower by this
 
     def __init__(self, job: Job[WindowOptions]) -> None:
         super().__init__(job)
@@ -89,7 +89,7 @@ class WindowTrainer(Trainer[WindowOptions]):
             accuracy = self._judge(model)
             say(f"Round {number}: held-out AP {accuracy.ap:.3f}, miss rate {accuracy.mr:.3f}.")
             self.doubt = self._doubt_above(accuracy)
-            if accuracy.ap > max(best - NOISE, 0):
+            if accuracy.ap > max(best - self.noise, 0):
                 best = max(best, accuracy.ap)
                 low_enough = accuracy.thresholds[accuracy.fppi >= TAU_FPPI]
                 tau = low_enough.max(initial=min(accuracy.thresholds[-1], CLEAR_BACKGROUND))
