@@ -79,8 +79,9 @@ class Observations:
         self.points = np.empty((capacity, 4), np.float32)
         lists = (np.full(capacity, -1, np.int32), np.empty(capacity, np.int32))
         self.fields = (*self._fixed, self._buckets, self.windows, self.points, *lists)
-        _admit(self.fields, 0, windows, len(windows))
-        self.points[: len(points)] = points
+        if len(windows):
+            _admit(self.fields, 0, windows, len(windows))
+            self.points[: len(points)] = points
 
 
 @inlined

@@ -103,15 +103,14 @@ class Tuning:
 
 
 # Where features are nearly all of the cost, as for `hog`, the grid lies on few levels. Refinement
-# must then make up for that, on video and under a small budget too.
+# must then make up for that, under a small budget too.
 COSTLY = 150.0  # a cold window's cost, in ready ones, from which this holds
 FOR_COSTLY_FEATURES = Tuning(
     level_spacing=1.8,
     level_exponent=0,
     level_steps=4,
     threshold_exponent=0,
-    threshold_growth=1.9,
-    video_value=0.7,
+    threshold_growth=2.05,
     least_texture=0.5,
     ground_band=1.6,
 )
