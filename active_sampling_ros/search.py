@@ -25,6 +25,8 @@ from active_sampling_ros.tracking.following import Follower
 
 Rounds = list[tuple[Windows, Responses]]
 
+CORRECTING = 0.3  # of a first frame's time, for a detector that corrects its boxes at the end
+
 # A change of one of these makes the next frame a still.
 _RESTARTING = {"sampler", "min_height", "max_height", "region", "targets"}
 
@@ -45,7 +47,8 @@ class Searcher:
         self.runs = detector.run_limits() if isinstance(detector, BoxDetector) else None
         self.check(settings)
         self.sampler = make_sampler(settings.sampler, in_views=bool(self.runs))
-        self.workers, self.deadline = Workers(settings.threads), Deadline()
+        self.workers = Workers(settings.threads)
+        self.deadline = Deadline(CORRECTING if detector.regresses_boxes else 0.0)
         self._is_target = target_mask(self.labels, settings.targets)
         self._follower = Follower()
         self._space: WindowSpace | None = None

@@ -1,5 +1,6 @@
 """What the benchmarks share: labelled sets, and a race against OpenCV's scan."""
 
+import gc
 import itertools
 import multiprocessing
 import sys
@@ -98,6 +99,7 @@ def take_turns(
     results: list[list[Any]] = [[] for _ in contenders]
     milliseconds = np.empty((len(contenders), len(images)))
     for start in range(0, len(images), TURN):
+        gc.freeze()  # or one contender would pay for a collection of everybody's results
         for number, detect in enumerate(contenders):
             for frame in range(start, min(start + TURN, len(images))):
                 began = time.perf_counter()

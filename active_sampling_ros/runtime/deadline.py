@@ -26,16 +26,19 @@ class Scorer(Protocol):
 class Deadline:
     """A frame's clock. What it learns about the cost of windows lasts from frame to frame."""
 
-    def __init__(self) -> None:
-        self._end = math.inf
+    def __init__(self, reserve: float = 0.0) -> None:
+        """`reserve` is the share of the time kept for the final boxes, until they are timed."""
+        self._reserve, self._end = reserve, math.inf
         self._seconds = self._work = 0.0  # fading sums over the slices scored
-        self._closing = 0.0  # how long the final boxes take
+        self._closing: float | None = None  # how long the final boxes take
         self._searched_at = 0.0
         self._scored_any = False
 
     def start(self, milliseconds: float) -> None:
         """Start the clock. With 0 milliseconds it never runs out."""
-        allowed = max(milliseconds / 1000 - self._closing, milliseconds / 2000)
+        seconds = milliseconds / 1000
+        closing = self._reserve * seconds if self._closing is None else self._closing
+        allowed = max(seconds - closing, seconds / 2)
         self._end = perf_counter() + allowed if milliseconds else math.inf
         self._scored_any = False
 
@@ -76,7 +79,9 @@ class Deadline:
 
     def finished(self) -> None:
         """Note that the boxes are ready, so that later frames leave time for them."""
-        self._closing += (1 - MEMORY) * (perf_counter() - self._searched_at - self._closing)
+        took = perf_counter() - self._searched_at
+        known = took if self._closing is None else self._closing
+        self._closing = MEMORY * known + (1 - MEMORY) * took
 
     def _affordable(self, until: float) -> float:
         """How much work fits in the time `until` then."""

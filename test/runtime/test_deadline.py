@@ -35,6 +35,20 @@ def test_a_slow_plugin_is_on_time_and_uses_its_time(clock, sampler, milliseconds
         assert milliseconds - 2.01 <= 1000 * (clock["now"] - began) <= milliseconds + 1e-6
 
 
+def test_time_is_kept_for_correcting_boxes_from_the_first_frame(clock, monkeypatch):
+    def correct(*_):
+        clock["now"] += 0.02
+
+    monkeypatch.setattr(SpotFrame, "own_boxes", correct)
+    monkeypatch.setattr(Spots, "regresses_boxes", True)
+    pipeline, took = Pipeline(Spots(), sampler="sliding", deadline_ms=100), []
+    for _ in range(3):
+        began = clock["now"]
+        pipeline.detect(scene([]))
+        took.append(clock["now"] - began)
+    assert max(took) < 0.1001 and took[-1] > 0.097
+
+
 def test_even_an_impossible_deadline_scores_a_window(clock):
     assert Pipeline(Spots(), deadline_ms=0.01).detect(scene([])).windows == 1
 
