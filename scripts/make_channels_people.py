@@ -4,7 +4,7 @@
 
 DATA holds inria/train and coco/train, each with images/ and labels.csv. PHOTOGRAPHS is a folder of
 JPEGs: for the shipped model, 1,907 of PASCAL VOC 2007. A network labels the people in those, and
-the many whom INRIA leaves unlabelled. A run takes about 40 minutes of CPU time, and 8 GB.
+the many whom INRIA leaves unlabelled. A run takes about 30 minutes of CPU time, and 6 GB.
 """
 
 import argparse

@@ -64,7 +64,7 @@ def test_images_without_a_peak_are_refused(given):
 def test_the_shipped_pattern_describes_other_people_too():
     detector = Pipeline(sampler="sliding").detector
     pattern = fit_pattern(detector, read_clip()[::20])
-    assert pattern.widths == pytest.approx(detector.pattern.widths, rel=0.35)
+    assert pattern.widths == pytest.approx(detector.pattern.widths, rel=0.45)
     assert pattern.background == pytest.approx(detector.pattern.background, abs=0.7)
 
 

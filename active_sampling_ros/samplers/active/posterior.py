@@ -292,13 +292,13 @@ def _add_candidates(
 
 @kernel
 def shortlist(
-    fields: Any, numbers: Any, seeds: Indices, least: float, is_still: bool, part: int, parts: int
+    fields: Any, numbers: Any, seeds: Indices, least: float, halves: bool, part: int, parts: int
 ) -> tuple[Windows, Floats, Indices]:
     """Unscored windows with a probability above `least`, that, and the seed that each is near.
 
     A seed offers any on its own level, and the likeliest on each other. One with a better
     neighbour offers none: by equation 2 it is no peak, and that neighbour is the seed instead.
-    Half strides share no features, so only a still gets them: on video, the tracker smooths boxes.
+    With `halves`, one that is above tau also offers half strides.
     """
     table, process, local = Table(*fields), GaussianProcess(*numbers), _new_local()
     seeds = seeds[len(seeds) * part // parts : len(seeds) * (part + 1) // parts]
@@ -312,7 +312,7 @@ def shortlist(
         evidence, best = _gather(table, process, origin, response, local.points)
         if best > response:
             continue
-        between = is_still and response > process.tau and table.levels[own].stride > 1
+        between = halves and response > process.tau and table.levels[own].stride > 1
         stop = _add_candidates(table, process, local, origin, evidence, between)
         spread = _condition(local, process, evidence, stop)
         last_number, last_z_score = own, 0.0

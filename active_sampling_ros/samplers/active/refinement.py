@@ -119,7 +119,7 @@ class Refinement:
         parts = search.workers.share(
             shortlist,
             *(self._seen.fields, tuple(process), self._seeds, self._threshold * tuning.overhead),
-            search.carryover is None,
+            search.carryover is None or bool(tuning.video_half_strides),
             worthwhile=len(self._seeds) > SHARED_SEEDS,
         )
         joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))

@@ -82,9 +82,10 @@ class Tuning:
     reach: float = 2.2  # observations further apart say little about each other
     evidence: int = MAX_EVIDENCE  # the nearest observations, which a prediction rests on
     level_steps: int = 2  # levels with candidates above a seed, and as many below
-    video_level_steps: int = 3  # at most, on video
     neighbourhood: float = 1.0  # delta of equation 2
-    video_neighbourhood: float = 1.3  # wider, so fewer seeds: the next frame climbs on
+    video_neighbourhood: float = 1.0  # a wider one leaves fewer seeds: the next frame climbs on
+    video_level_steps: int = 3  # at most
+    video_half_strides: int = 1  # or 0: they share no features, and the tracker smooths boxes
     goal: float = 0.5  # a peak is worth finding from this far above tau
     steepness: float = 2.2  # of the logistic curve from a z-score to a probability
     prior_strength: float = 2.0  # trust in the pattern's deviation, as a number of observations
@@ -111,8 +112,9 @@ FOR_COSTLY_FEATURES = Tuning(
     level_steps=4,
     threshold_exponent=0,
     threshold_growth=2.05,
-    least_texture=0.5,
     ground_band=1.6,
+    video_neighbourhood=1.3,
+    video_half_strides=0,
 )
 # A detector that corrects its boxes needs a window near each object, and not its very peak.
 FOR_REGRESSED_BOXES = Tuning(
@@ -122,6 +124,8 @@ FOR_REGRESSED_BOXES = Tuning(
     reach=1.7,
     least_texture=0.3,
     ground_band=1.6,
+    video_neighbourhood=1.3,
+    video_half_strides=0,
     lean_ratio=0.25,
     seed_floor_exponent=0,
     threshold_exponent=1.0,
