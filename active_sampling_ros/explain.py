@@ -59,8 +59,8 @@ def explain(pipeline: Pipeline, image: Image, found: Found) -> Image:
     heat = sheet.heat(scan.windows, orders, np.log10(FAINTEST_PROBABILITY), 0.0)
     sheet.add(f"Posterior of a peak after {seen} windows", heat, (f"{FAINTEST_PROBABILITY:g}", "1"))
     sheet.add(f"Sampled windows: {seen} of {trace.space.size}", sheet.sampled(trace))
-    positive = trace.windows[trace.responses > max(detector.tau, 0)]
-    sheet.add(f"Positive windows: {len(positive)}", sheet.outlined(positive))
+    positive = trace.windows[trace.responses > detector.tau]
+    sheet.add(f"Windows above tau: {len(positive)}", sheet.outlined(positive))
     return sheet.assembled()
 
 

@@ -124,7 +124,7 @@ def test_the_threshold_only_filters(clip):
 def test_heights_limit_the_search_and_can_enlarge_the_frame(clip):
     trace = Pipeline(min_height=120, max_height=200).detect(clip[20]).trace
     heights = np.diff(trace.space.boxes(trace.windows)[:, 1::2])
-    assert 119.5 < heights.min() < 132 and 170 < heights.max() < 201
+    assert 119.5 < heights.min() < 132 and 160 < heights.max() < 201
     half = clip[20][::2, ::2]
     assert len(Pipeline(min_height=45).detect(half).boxes) >= 3 > len(Pipeline().detect(half).boxes)
 

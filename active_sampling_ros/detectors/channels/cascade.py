@@ -59,23 +59,18 @@ class Cascades(NamedTuple):
 
 def join_cascades(
     classifiers: Sequence[Classifier],
-    columns: int,
-    pitch: int,
     near_scale: float,
     far_penalty: float,
     knee: float,
 ) -> Cascades:
-    """The cascades of `classifiers`, whose window is `columns` cells wide."""
+    """The cascades of `classifiers`, for an atlas as wide as a window."""
     numbers = np.concatenate([each.questions for each in classifiers])
-    questions = np.zeros((len(numbers), 4, LEAVES), np.int64)
+    questions = np.zeros((len(numbers), 4, LEAVES), np.int32)
     questions[..., 1:] = numbers.transpose(0, 2, 1)
-    questions[:, :2] += questions[:, :2] // (columns * DEPTH) * ((pitch - columns) * DEPTH)
-    if questions.max() >= 2**31:
-        raise InputError("the frame is too wide for a window of this height")
     groups = (len(numbers) // _GROUP, -1)
     stages = [len(each.floors) for each in classifiers]
     return Cascades(
-        questions=questions.astype(np.int32).reshape(groups),
+        questions=questions.reshape(groups),
         leaves=np.concatenate([each.leaves for each in classifiers]).reshape(groups),
         floors=np.concatenate([each.floors for each in classifiers]),
         starts=np.cumsum([0, *stages], dtype=np.int64),
@@ -85,6 +80,23 @@ def join_cascades(
         far_penalty=far_penalty,
         knee=knee,
     )
+
+
+def at_pitch(cascades: Cascades, span: tuple[int, int], pitch: int) -> Cascades:
+    """Those cascades, for a wider atlas. A frame of a new size waits for this."""
+    if span[1] * pitch * DEPTH >= 2**31:
+        raise InputError("the frame is too wide for a window of this height")
+    return cascades._replace(questions=_widened(cascades.questions, span[0] * DEPTH, pitch * DEPTH))
+
+
+@kernel
+def _widened(questions: NDArray[np.int32], narrow: int, wide: int) -> NDArray[np.int32]:
+    """With each row of cells `wide` bytes after the last, where it was `narrow`."""
+    moved = questions.copy()
+    for tree in moved.reshape(-1, 4 * LEAVES):
+        for at in range(2 * LEAVES):
+            tree[at] += np.int64(np.uint32(tree[at]) // np.uint32(narrow)) * (wide - narrow)
+    return moved
 
 
 @kernel

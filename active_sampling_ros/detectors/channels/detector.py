@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from active_sampling_ros.detectors.cells import CellFrame, CellLayout, CellStore, Patches, Places
-from active_sampling_ros.detectors.channels.cascade import join_cascades, run_cascades
+from active_sampling_ros.detectors.channels.cascade import at_pitch, join_cascades, run_cascades
 from active_sampling_ros.detectors.channels.classifiers import (
     unpack_classifiers,
     with_mirror_images,
@@ -57,7 +57,7 @@ class ChannelsDetector(StoredDetector):
         for name, value in prior.items():
             require_number(name, value, 0, 65535)
         self.classifiers = with_mirror_images(unpack_classifiers(model, span), span)
-        self._for_cuts = tuple(map(float, (*prior.values(), self._sure)))
+        self._joined = join_cascades(self.classifiers, *map(float, (*prior.values(), self._sure)))
         self._cascades: dict[int, tuple[Any, ...]] = {}
         self.reaches = reaches_of([each.cut for each in self.classifiers], self.geometry)
 
@@ -67,8 +67,7 @@ class ChannelsDetector(StoredDetector):
     def cascades(self, pitch: int) -> tuple[Any, ...]:
         """The fields of Cascades. numba takes plain tuples much faster than named ones."""
         if pitch not in self._cascades:
-            joined = join_cascades(self.classifiers, self.layout.span[0], pitch, *self._for_cuts)
-            self._cascades[pitch] = tuple(joined)
+            self._cascades[pitch] = tuple(at_pitch(self._joined, self.layout.span, pitch))
         return self._cascades[pitch]
 
     def open(self, image: Image, space: WindowSpace, workers: Workers) -> ChannelsFrame:

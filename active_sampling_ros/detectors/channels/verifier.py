@@ -28,23 +28,20 @@ LEAN, LEAN_COPY = 1 / 24, 0.45  # under this share of a full scan: fewer proposa
 MOST_INWARD = 0.4  # the share of its side by which a box's edge may move in
 BATCH = 256  # close-ups in memory at a time
 
+_RANGES = {"zoom": (0.25, 8), "cascade_weight": (0, 100), "cascade_midpoint": (-1e6, 1e6)}
+
 
 class Verifier:
     """A model's network, and how it is used."""
 
     def __init__(self, model: Model) -> None:
-        require_number("zoom", zoom := model.details.get("zoom"), 0.25, 8)
-        require_number("cascade_weight", weight := model.details.get("cascade_weight"), 0, 100)
-        require_number(
-            "cascade_midpoint", middle := model.details.get("cascade_midpoint"), -1e6, 1e6
-        )
-        self._model, self._cascade_weight, self.cascade_midpoint = (
-            model,
-            float(weight),
-            float(middle),
-        )
+        details: dict[str, Any] = {name: model.details.get(name) for name in _RANGES}
+        for name, value in details.items():
+            require_number(name, value, *_RANGES[name])
+        zoom, self._cascade_weight, self.cascade_midpoint = map(float, details.values())
+        self._model = model
         self._network = Network(unpack_layers(model))
-        self.framing = Framing(model.geometry, float(zoom), self._network.span)
+        self.framing = Framing(model.geometry, zoom, self._network.span)
 
     def __call__(
         self, octaves: Any, levels: Levels, trace: Trace, workers: Workers
