@@ -10,6 +10,7 @@ from active_sampling_ros.detectors.contract import Detector, target_mask
 from active_sampling_ros.detectors.guard import GuardedFrame
 from active_sampling_ros.detectors.networks import BoxDetector
 from active_sampling_ros.detectors.peaks import find_peaks
+from active_sampling_ros.geometry.boxes import Boxes
 from active_sampling_ros.geometry.camera import Lens, Mount
 from active_sampling_ros.geometry.images import Image
 from active_sampling_ros.geometry.maps import texture
@@ -120,8 +121,9 @@ class Searcher:
             carryover=carryover,
             followed=self._follower.advance(image, elapsed, carryover if follows else None),
         )
+        known = carryover.known if carryover else None
         cut_short = self._loop(frame, search, rounds)
-        objects = self._targets(frame, trace := _trace(space, rounds, budget))
+        objects = self._targets(frame, trace := _trace(space, rounds, budget, known))
         if follows and isinstance(space, BlockSpace):
             extents = space.extents(View.of(windows) for windows, _ in rounds)
             objects = self._follower.confirm(image, objects, extents)
@@ -175,6 +177,6 @@ class Searcher:
         return objects.take((heights * step >= least) & (heights <= (most or np.inf) * step))
 
 
-def _trace(space: WindowSpace, rounds: Rounds, budget: int) -> Trace:
+def _trace(space: WindowSpace, rounds: Rounds, budget: int, known: Boxes | None = None) -> Trace:
     windows, responses = zip((no_windows(), np.empty(0, np.float32)), *rounds, strict=True)
-    return Trace(space, np.concatenate(windows), np.concatenate(responses), budget)
+    return Trace(space, np.concatenate(windows), np.concatenate(responses), budget, known)

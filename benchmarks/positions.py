@@ -78,6 +78,7 @@ def positions(inputs):
     """
     data, network = inputs.data, {"model": inputs.network, "targets": ["person"]}
     yield "Set", "Source", "Boxes", "Result"
+    yield "room", "depth", "`channels`", room(data / "room", Pipeline(track=True))
     yield "room", "depth", "YOLOX-nano", room(data / "room", Pipeline(track=True, **network))
     names = ("camera_height_m", "camera_pitch_deg", "camera_roll_deg")
     mounted = dict(zip(names, PETS_MOUNT, strict=True), track=True)

@@ -15,15 +15,9 @@ def find_peaks(detector: Detector, trace: Trace) -> tuple[Boxes, Responses]:
 
     A box is the whole object's, and may reach past the frame.
     """
-    return peaks_of(trace, detector.tau, detector.overlap)
-
-
-def peaks_of(
-    trace: Trace, tau: float, overlap: float, nested: bool = False
-) -> tuple[Boxes, Responses]:
-    rows = ranked_above(trace.responses, tau)
+    rows = ranked_above(trace.responses, detector.tau)
     boxes = trace.space.boxes(trace.windows[rows])
-    peaks = peaks_among(boxes, trace.space, overlap, nested)
+    peaks = peaks_among(boxes, trace.space, detector.overlap)
     return boxes[peaks], trace.responses[rows[peaks]]
 
 

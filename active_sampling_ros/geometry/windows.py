@@ -168,6 +168,7 @@ class Trace:
     windows: Windows  # (N, 3) level, x, y; `space.boxes` puts them in image pixels
     responses: Responses
     budget: float = math.inf  # how many it was allowed
+    known: NDArray[np.float64] | None = None  # on video: the boxes where sure objects should be
 
 
 def no_windows() -> Windows:

@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from active_sampling_ros.geometry.boxes import Boxes
 from active_sampling_ros.geometry.camera import Lens, Mount
 from active_sampling_ros.geometry.maps import Sums
 from active_sampling_ros.geometry.objects import Objects
@@ -28,6 +29,7 @@ class Carryover:
     # exposure are taken out. What has just come into view counts as changed.
     difference: NDArray[np.float32]
     shift: tuple[float, float]  # how far the camera's motion moved the background, in pixels
+    known: Boxes | None = None  # where the sure ones among their objects should be
 
     @property
     def change(self) -> NDArray[np.float32]:

@@ -16,7 +16,7 @@ from active_sampling_ros.samplers.base import Carryover
 from active_sampling_ros.tracking.appearance import Appearance, appearances
 from active_sampling_ros.tracking.association import Floats, Indices, associate
 from active_sampling_ros.tracking.motion import Motion, Thumbnail
-from active_sampling_ros.tracking.prior import expected_windows
+from active_sampling_ros.tracking.prior import expected_windows, sure_boxes
 from active_sampling_ros.tracking.tracks import (
     MAX_AGE,
     MOST_RISE,
@@ -71,7 +71,8 @@ class Tracker:
         self._scene = Scene(thumbnail, tracks, time)
         if not follows_on or space is not last_space or not space.size:
             return None
-        return Carryover(expected_windows(tracks, space), motion.difference, self._pixels(motion))
+        expected, known = expected_windows(tracks, space), sure_boxes(tracks, self._size)
+        return Carryover(expected, motion.difference, self._pixels(motion), known)
 
     def identify(
         self, image: Image, objects: Objects, steady: bool = True

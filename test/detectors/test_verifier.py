@@ -126,6 +126,16 @@ def test_a_small_budget_buys_fewer_looks_at_the_same_people(detector, clip, monk
     assert ious(*people).max(axis=1).min() > 0.7
 
 
+def test_known_people_are_kept_while_the_cascades_miss_them_but_not_once_gone(clip):
+    pipeline = Pipeline(ChannelsDetector(), track=True)
+    first = pipeline.detect(clip[20])
+    pipeline.detector.reaches[:] = 10**6  # no cascade judges any window
+    later = pipeline.detect(clip[20])
+    assert later.trace.responses.max() < 0 and set(later.ids) == set(first.ids) != set()
+    empty = np.median(clip[::4], axis=0).astype(np.uint8)
+    assert len(pipeline.detect(empty).boxes) < len(first.boxes) - 1
+
+
 def test_batches_and_threads_change_nothing(detector, clip, monkeypatch):
     crowd = np.tile(clip[20], (2, 2, 1))
     expected = Pipeline(detector, threshold=0).detect(crowd)

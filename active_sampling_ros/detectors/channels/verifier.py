@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from active_sampling_ros.detectors.channels.close_ups import SHARED_BOXES, Framing, close_ups
 from active_sampling_ros.detectors.channels.network import Network, unpack_layers
 from active_sampling_ros.detectors.model_file import Model
-from active_sampling_ros.detectors.peaks import peaks_among, peaks_of, ranked_above
+from active_sampling_ros.detectors.peaks import peaks_among, ranked_above
 from active_sampling_ros.errors import require_number
 from active_sampling_ros.geometry.boxes import Boxes
 from active_sampling_ros.geometry.windows import Levels, Responses, Trace
 from active_sampling_ros.runtime.jit import kernel
 from active_sampling_ros.runtime.threads import Workers
 
-NEAR_COPY = 0.6  # a proposal shares no more of the larger box with a better one
+NEAR_COPY = 0.6  # the most of the larger box that a proposal shares with a better one
 HOPELESS, UNLIKELY = -5.0, -2.5  # log odds below which a box is dropped, or gets no second look
 LEAN, LEAN_COPY = 1 / 24, 0.45  # under this share of a full scan: fewer proposals, one look each
 MOST_INWARD = 0.4  # the share of its side by which a box's edge may move in
@@ -47,16 +47,14 @@ class Verifier:
         self, octaves: Any, levels: Levels, trace: Trace, workers: Workers
     ) -> tuple[Boxes, Responses]:
         """One box and response for each object, best first. `levels` are the framing's."""
-        model, frame = (
-            self._model,
-            (octaves, levels, workers, (trace.space.width, trace.space.height)),
-        )
-        is_lean = trace.budget < LEAN * trace.space.size
+        model, space = self._model, trace.space
+        frame = (octaves, levels, workers, (space.width, space.height))
+        is_lean = trace.budget < LEAN * space.size
         boxes, from_cascades = proposals(trace, model.tau, LEAN_COPY if is_lean else NEAR_COPY)
         boxes, responses = self._look(*frame, boxes, mirror=False)
         responses += (priors := self._cascade_weight * (from_cascades - self.cascade_midpoint))
         rows = ranked_above(responses, HOPELESS)
-        rows = rows[peaks_among(boxes[rows], trace.space, model.overlap)]
+        rows = rows[peaks_among(boxes[rows], space, model.overlap)]
         if is_lean:
             return boxes[rows], responses[rows]
         likely = rows[responses[rows] > UNLIKELY]
@@ -81,8 +79,18 @@ class Verifier:
 
 
 def proposals(trace: Trace, tau: float, overlap: float = NEAR_COPY) -> tuple[Boxes, Responses]:
-    """The peaks. One that lies inside a better one stays: the network knows which is right."""
-    return peaks_of(trace, tau, overlap, nested=True)
+    """The peaks. One that lies inside a better one stays: the network knows which is right.
+
+    Known objects come last, as if they had just reached `tau`, for the cascades often lose one
+    that is cut or half hidden for a frame.
+    """
+    rows = ranked_above(trace.responses, tau)
+    boxes, responses = trace.space.boxes(trace.windows[rows]), trace.responses[rows]
+    if trace.known is not None:
+        boxes = np.concatenate([boxes, trace.known])
+        responses = np.concatenate([responses, np.full(len(trace.known), tau, np.float32)])
+    peaks = peaks_among(boxes, trace.space, overlap, nested=True)
+    return boxes[peaks], responses[peaks]
 
 
 @kernel
